@@ -75,7 +75,7 @@ def _fault(
 
 def horizons_of(model: Model, episode: str) -> list[int]:
     followed = len(model.episodes[episode].baseline)
-    closes = model.config.episodes[episode].after_discharge_days == followed
+    closes = model.config.episodes[episode].within_days == followed
     return [days for days in model.config.output.horizons if closes or days <= followed]
 
 
@@ -92,7 +92,7 @@ def _built_in(model: Model) -> Rules:
 
 
 def _threshold(model: Model, episode: str) -> float:
-    after_discharge = model.config.episodes[episode].after_discharge_days
+    after_discharge = model.config.episodes[episode].within_days
     percentile = PERCENTILE_AFTER_DISCHARGE if after_discharge else PERCENTILE
     rare = float(model.profile.risk_quantiles[episode][percentile - 1, 0])
     return min(MOST_RISK, max(LEAST_RISK, round(rare, 2)))

@@ -62,7 +62,7 @@ def export(
         labels[f"{name}/time_to_event"] = _times_to_event(rows)
         for horizon in settings.output.horizons:
             task = f"{name}/{horizon}_days"
-            window = settings.episodes[name].after_discharge_days
+            window = settings.episodes[name].within_days
             labels[task], lost = _within(rows, horizon, cohort.last_day, window)
             summary.append((task, labels[task].height, labels[task]["boolean_value"].sum(), lost))
     count = write_meds(tables.known_on(cohort.until), subjects, labels, folder)

@@ -13,7 +13,8 @@ from claimcast.formats.config_file import read_config
 from claimcast.formats.sources import read_data
 from claimcast.models.folder import load_model
 from claimcast.models.model import Model
-from claimcast.schemas.config import Config, Episode
+from claimcast.schemas.config import Config
+from claimcast.schemas.definitions import Episode
 from claimcast.schemas.tables import Tables
 
 if TYPE_CHECKING:

@@ -35,7 +35,7 @@ class Judge:
 
     @property
     def at_discharge(self) -> bool:
-        return self.config.episodes[self.episode].after_discharge_days is not None
+        return self.config.episodes[self.episode].within_days is not None
 
     def labels(self) -> dict[int, Labels | NotEstimable]:
         found: dict[int, Labels | NotEstimable] = {}

@@ -45,7 +45,7 @@ class Panel:
         """Fixed dates would catch few patients just after a stay, so readmission has its own."""
         asked, dated = [], []
         for name in episodes:
-            if self.config.episodes[name].after_discharge_days:
+            if self.config.episodes[name].within_days:
                 asked.append(self.at_discharge(name, discharges_from))
             else:
                 dated.append(name)
@@ -88,7 +88,7 @@ class Panel:
             RULED_OUT,
         )
         reach = self.follow_up.last_day - rows.day
-        if window := self.config.episodes[episode].after_discharge_days:
+        if window := self.config.episodes[episode].within_days:
             reach = np.where(window - found.entry <= reach, NEVER, reach)
         reach = np.where(found.usable, reach, 0)
         time = found.exit - found.entry
@@ -97,5 +97,5 @@ class Panel:
 
 def horizons_of(config: Config, episode: str) -> tuple[int, ...]:
     """Horizons after the first that spans an episode's window would only repeat it."""
-    horizons, window = config.output.horizons, config.episodes[episode].after_discharge_days
+    horizons, window = config.output.horizons, config.episodes[episode].within_days
     return horizons[: int(np.searchsorted(horizons, window)) + 1] if window else horizons

@@ -7,7 +7,8 @@ from claimcast.histories.matching import claims_with
 from claimcast.histories.spans import Marks, Spans
 from claimcast.histories.stays import StayFinder
 from claimcast.schemas.codes import System, code_id
-from claimcast.schemas.config import Config, Episode
+from claimcast.schemas.config import Config
+from claimcast.schemas.definitions import Episode
 
 
 class EpisodeFinder:
@@ -36,9 +37,9 @@ class EpisodeFinder:
         keep = np.ones(len(stays.all), bool)
         if definition.stay == "unplanned":
             keep &= self.stay_finder.is_unplanned(stays.all)
-        if definition.after_discharge_days:
+        if definition.within_days:
             since_discharge = stays.all["start"] - np.roll(stays.all["end"], 1)
-            keep &= ~stays.is_first() & (since_discharge <= definition.after_discharge_days)
+            keep &= ~stays.is_first() & (since_discharge <= definition.within_days)
         return keep
 
 

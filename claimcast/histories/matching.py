@@ -7,7 +7,7 @@ import numpy as np
 
 from claimcast.histories.records import Records
 from claimcast.schemas.codes import SYSTEM_SHIFT, System, code_id, normalise
-from claimcast.schemas.config import CodeSet
+from claimcast.schemas.sections import CodeSet
 
 
 def in_code_set(codes: np.ndarray, wanted: CodeSet) -> np.ndarray:

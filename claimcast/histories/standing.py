@@ -7,8 +7,9 @@ import numpy as np
 from claimcast.histories.episodes import EpisodeFinder
 from claimcast.histories.history import Histories, Rows, Timeline
 from claimcast.histories.spans import Marks, Spans
-from claimcast.schemas.config import Config, Episode
+from claimcast.schemas.config import Config
 from claimcast.schemas.days import NEVER
+from claimcast.schemas.definitions import Episode
 from claimcast.schemas.status import Status
 
 
@@ -28,7 +29,7 @@ class Standing:
 
     def clock(self, definition: Episode) -> np.ndarray:
         """The time on the episode's clock: days since discharge for a readmission, else 0."""
-        if not definition.after_discharge_days:
+        if not definition.within_days:
             return np.zeros(len(self.rows), np.int32)
         return self.rows.day - self.stays.latest()["end"]
 
@@ -73,10 +74,8 @@ class StandingFinder:
         self, definition: Episode, day: np.ndarray, last: np.ndarray, last_stay: np.ndarray
     ) -> np.ndarray:
         status = np.full(len(day), Status.AT_RISK, np.int8)
-        if definition.after_discharge_days:
-            status[day >= last_stay["end"] + definition.after_discharge_days] = (
-                Status.OUTSIDE_WINDOW
-            )
+        if definition.within_days:
+            status[day >= last_stay["end"] + definition.within_days] = Status.OUTSIDE_WINDOW
         if definition.stay:
             at_risk_from = self._episodes.stay_finder.out_of_hospital_from(last_stay)
         else:

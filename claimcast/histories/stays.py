@@ -5,7 +5,7 @@ import numpy as np
 from claimcast.histories.history import Rows, Timeline
 from claimcast.histories.matching import claims_with
 from claimcast.histories.spans import Marks, Spans
-from claimcast.schemas.config import Stays
+from claimcast.schemas.definitions import Stays
 from claimcast.schemas.tables import ADMIT_TYPES, CLAIM_TYPES
 
 INPATIENT = 1 + CLAIM_TYPES.index("inpatient")

@@ -56,7 +56,7 @@ def check_names(names: Sequence[str], config: Config) -> None:
 
 def modelled_days(landmarks: Landmarks, config: Config, name: str) -> int:
     """How far on the episode's clock its model reaches."""
-    wanted = config.episodes[name].after_discharge_days or config.output.horizons[-1]
+    wanted = config.episodes[name].within_days or config.output.horizons[-1]
     return min(wanted, landmarks.supported_days())
 
 
@@ -72,7 +72,7 @@ def _shortage(landmarks: Landmarks, config: Config, name: str) -> str | None:
     if events < least:
         return f"too few events to learn from ({events}, of {least} needed)"
     shortest = config.output.horizons[0]
-    if days < min(shortest, config.episodes[name].after_discharge_days or shortest):
+    if days < min(shortest, config.episodes[name].within_days or shortest):
         return f"follow-up lasts {days} days, less than the shortest horizon"
     return None
 
@@ -83,7 +83,7 @@ def _overlapping(names: list[str], config: Config) -> dict[str, str]:
     left_out = {
         name: "it follows another episode, so it never comes first"
         for name, definition in definitions.items()
-        if definition.after_discharge_days
+        if definition.within_days
     }
     stays = [name for name in names if definitions[name].stay and name not in left_out]
     stays.sort(key=lambda name: definitions[name].stay != "unplanned")

@@ -1,8 +1,9 @@
 """A data set made ready to learn from: landmarks, who was at risk on them, and what followed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,8 @@ from claimcast.models.follow_up import Cause, FollowUp, Outcomes, patient_draws,
 from claimcast.schemas.config import Config
 from claimcast.schemas.days import to_day
 from claimcast.schemas.tables import Tables
+
+Result = TypeVar("Result")
 
 # Past this many, landmarks are set further apart: there are then events enough.
 _MOST_LANDMARKS = 1_200_000
@@ -72,6 +75,12 @@ class Cohort:
     def standing(self, rows: Rows) -> Standing:
         return self._standing.on(rows)
 
+    def apply(
+        self, work: Callable[[Histories, Rows], Result], rows: Rows, description: str
+    ) -> list[Result]:
+        """`work` on each shard's histories and its part of `rows`, which are in order of patient."""
+        return [work(self.histories, rows)]
+
     def chunks(self, rows: Rows, size: int = CHUNK_ROWS) -> Iterator[Standing]:
         for start in range(0, max(len(rows), 1), size):
             yield self.standing(rows[start : start + size])
@@ -83,7 +92,7 @@ class Cohort:
         follow_up, seed = FollowUp(self.final, config, self.last_day), config.training.seed
         by_window: dict[int | None, list[str | None]] = {None: [None]}
         for episode in config.training.episodes:
-            by_window.setdefault(config.episodes[episode].after_discharge_days, []).append(episode)
+            by_window.setdefault(config.episodes[episode].within_days, []).append(episode)
         found: dict[str | None, Landmarks] = {}
         for window, names in by_window.items():
             if window:

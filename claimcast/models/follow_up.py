@@ -115,9 +115,9 @@ class FollowUp:
             usable &= standing.status[episode] == Status.AT_RISK
             usable &= day >= covered["start"] + definition.washout_days
             start = _next_start(self.final.episodes[episode], rows)
-            if definition.after_discharge_days:
+            if definition.within_days:
                 entry = standing.clock(definition)
-                other = day - entry + definition.after_discharge_days
+                other = day - entry + definition.within_days
         if self._config.training.first_episode:
             start, other = self._first_of_any(rows, episode)
 

@@ -20,7 +20,7 @@ def nested(hazards: dict[str, CauseHazard], config: Config) -> dict[str, CauseHa
     stays: dict[str | None, list[str]] = {"any": [], "unplanned": []}
     for name in hazards:
         definition = config.episodes[name]
-        if definition.stay and not (definition.once or definition.after_discharge_days):
+        if definition.stay and not (definition.once or definition.within_days):
             stays[definition.stay].append(name)
     hazards = dict(hazards)
     for wide, narrow in product(stays["any"], stays["unplanned"]):

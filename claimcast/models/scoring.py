@@ -87,7 +87,7 @@ def _score_chunk(
             causes += [hazard for other, hazard in hazards.items() if other != name]
         causes = [cause.of_rows(chosen) for cause in causes]
         clock = standing.clock(definition)[chosen]
-        closes = definition.after_discharge_days == len(episode.baseline)
+        closes = definition.within_days == len(episode.baseline)
         table = hazard_table(causes, clock, days, closes)
 
         risk = _spread(chosen, table.incidence[:, np.searchsorted(days, horizons)])

@@ -9,8 +9,9 @@ import msgspec
 from msgspec import Meta
 
 from claimcast.errors import ClaimcastError
-from claimcast.schemas.config import EPISODE_NAME, Days, Section
+from claimcast.schemas.definitions import EPISODE_NAME
 from claimcast.schemas.reasons import Reason
+from claimcast.schemas.sections import Days, Section
 from claimcast.schemas.updates import Probability
 
 MOST_RULES = 200

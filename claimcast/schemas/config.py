@@ -1,81 +1,16 @@
 """Configuration: the episodes, and the settings that a model carries with it."""
 
-import re
 import tomllib
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
 
 from claimcast.errors import ClaimcastError
-from claimcast.schemas.codes import System, id_range, normalise
-
-Days = Annotated[int, Meta(ge=0, le=36_500)]
-FollowUpDays = Annotated[tuple[Annotated[int, Meta(ge=1, le=3_653)], ...], Meta(min_length=1)]
-Share = Annotated[float, Meta(gt=0, lt=1)]
+from claimcast.schemas.definitions import EPISODE_NAME, Episode, Stays
+from claimcast.schemas.sections import Days, FollowUpDays, Section, Share
 
 MOST_STRETCHES = 4
-_PATTERN = re.compile(r"[0-9A-Z]{1,7}(-[0-9A-Z]{1,7})?")
-EPISODE_NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,63}")
-
-
-class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """A misspelt key is an error, since a setting that is ignored gives a wrong result."""
-
-
-class CodeSet(Section, frozen=True):
-    """Codes, prefixes (`0SRC`) and ranges (`90951-90970`), by system."""
-
-    hcpcs: tuple[str, ...] = ()
-    icd10pcs: tuple[str, ...] = ()
-    icd9pcs: tuple[str, ...] = ()
-    icd10cm: tuple[str, ...] = ()
-    icd9cm: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        for system, pattern in self._patterns():
-            well_formed = _PATTERN.fullmatch(normalise(pattern))
-            first, last = id_range(system, pattern) if well_formed else (1, 0)
-            if first > last:
-                raise ValueError(f"{pattern!r} is not a code, a prefix or a range like 'F10-F19'")
-
-    def _patterns(self) -> list[tuple[System, str]]:
-        return [
-            (System[field.upper()], pattern)
-            for field in self.__struct_fields__
-            for pattern in getattr(self, field)
-        ]
-
-    def id_ranges(self) -> list[tuple[int, int]]:
-        return [id_range(system, pattern) for system, pattern in self._patterns()]
-
-
-class Episode(Section, frozen=True):
-    """An episode comes from one of: trigger codes, stays, or the user's `episodes` table."""
-
-    triggers: CodeSet | None = None
-    stay: Literal["any", "unplanned"] | None = None
-    supplied: bool = False
-    ignore_modifiers: tuple[str, ...] = ("53", "56", "73", "74")
-    gap_days: Days = 0
-    after_discharge_days: Annotated[int, Meta(ge=1, le=3_653)] | None = None
-    once: bool = False
-    washout_days: Days = 0
-
-    def __post_init__(self) -> None:
-        if (self.triggers is not None) + (self.stay is not None) + self.supplied != 1:
-            raise ValueError("give exactly one of `triggers`, `stay` and `supplied = true`")
-        if self.triggers is not None and not self.triggers.id_ranges():
-            raise ValueError("`triggers` lists no code")
-        if self.after_discharge_days and not self.stay:
-            raise ValueError("`after_discharge_days` needs `stay`")
-        if self.gap_days and self.stay:
-            raise ValueError("`gap_days` does not apply to a stay")
-
-
-class Stays(Section, frozen=True):
-    open_days: Days = 30
-    planned: CodeSet = CodeSet()
 
 
 class Embeddings(Section, frozen=True):

@@ -12,7 +12,7 @@ import polars as pl
 
 from claimcast.schemas import limits
 from claimcast.schemas.codes import WELL_FORMED, System
-from claimcast.schemas.config import EPISODE_NAME
+from claimcast.schemas.definitions import EPISODE_NAME
 from claimcast.schemas.refusals import Refusal, RefusedError
 from claimcast.schemas.tables import ACTIONS, ADMIT_TYPES, CLAIM_TYPES
 

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from claimcast.schemas.config import Episode
+from claimcast.schemas.definitions import Episode
 from tests.building import CONFIG, claim, covered, episodes, patient, statuses, stay, supplied
 
 MEMBER = [patient(), covered()]

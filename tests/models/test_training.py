@@ -11,8 +11,8 @@ from claimcast.api.modelling import Forecast
 from claimcast.errors import ClaimcastError
 from claimcast.models.cohort import Cohort
 from claimcast.schemas.codes import key_of
-from claimcast.schemas.config import Episode
 from claimcast.schemas.days import to_day
+from claimcast.schemas.definitions import Episode
 from claimcast.schemas.tables import Tables
 from tests.building import CONFIG, covered, on, patient, stay, supplied, tables
 

@@ -4,7 +4,7 @@ import math
 
 from claimcast.evaluation.resampling import Estimate
 from claimcast.schemas.alerts import Rule
-from claimcast.schemas.config import Episode
+from claimcast.schemas.definitions import Episode
 
 MISSING = "n/a"
 
@@ -52,7 +52,7 @@ def listed(items: list[str]) -> str:
 def definition(episode: Episode) -> str:
     if episode.stay:
         stay = "an unplanned hospital stay" if episode.stay == "unplanned" else "a hospital stay"
-        window = episode.after_discharge_days
+        window = episode.within_days
         return f"{stay} within {window} days of a discharge" if window else stay
     source = "a claim with a trigger code" if episode.triggers else "a row of the episodes table"
     return f"{source}, the first only" if episode.once else source

@@ -61,7 +61,7 @@ class Trainer:
 
     def contest(self, episode: str, test: Inputs, test_clock: np.ndarray) -> Contest:
         panel = self._panel
-        window = panel.config.episodes[episode].after_discharge_days
+        window = panel.config.episodes[episode].within_days
         questions = panel.at_discharge(episode) if window else self._landmarks
         outcomes, landmarks = panel.outcomes(questions, episode)
         ends = (window,) if window else panel.config.output.horizons
