@@ -18,7 +18,7 @@ class Episode(Section, frozen=True):
     supplied: bool = False
     ignore_modifiers: tuple[str, ...] = ("53", "56", "73", "74")
     gap_days: Days = 0
-    after_discharge_days: Annotated[int, Meta(ge=1, le=3_653)] | None = None
+    within_days: Annotated[int, Meta(ge=1, le=3_653)] | None = None
     once: bool = False
     washout_days: Days = 0
 
@@ -27,8 +27,8 @@ class Episode(Section, frozen=True):
             raise ValueError("give exactly one of `triggers`, `stay` and `supplied = true`")
         if self.triggers is not None and not self.triggers.id_ranges():
             raise ValueError("`triggers` lists no code")
-        if self.after_discharge_days and not self.stay:
-            raise ValueError("`after_discharge_days` needs `stay`")
+        if self.within_days and not self.stay:
+            raise ValueError("`within_days` needs `stay`")
         if self.gap_days and self.stay:
             raise ValueError("`gap_days` does not apply to a stay")
 
