@@ -7,6 +7,8 @@ from scipy import sparse
 
 from claimcast.embeddings.aggregate import aggregate, window_weights
 from claimcast.features import measures
+from claimcast.features.conditions import CONDITION_DAYS, ConditionFinder, condition_measures
+from claimcast.features.prescriptions import Prescriptions
 from claimcast.features.shapes import ramp_values
 from claimcast.features.sightings import SightingFinder, Sightings
 from claimcast.features.space import FADING_DAYS, RECENT_DAYS, FeatureSpace
@@ -34,12 +36,19 @@ class FeatureBuilder:
         self._windows = np.array(space.windows)
         self._token_columns = space.token_columns()
         self._sightings = SightingFinder(histories.claims, space.vocabulary, self._windows)
+        self._conditions = ConditionFinder(histories, space.conditions, space.social_needs)
+        self._prescriptions = Prescriptions(histories)
 
     def measures(self, standing: Standing) -> measures.Measures:
         space, histories = self._space, self._histories
+        had = self._conditions.on(standing.rows, min(CONDITION_DAYS, space.lookback_days))
+        chronic, social = np.hsplit(had, [len(space.conditions)])
         return (
             measures.person(histories, standing, space.attributes)
             | measures.use_of_care(histories, standing, self._windows)
+            | condition_measures("condition", list(space.conditions), chronic)
+            | condition_measures("social_need", list(space.social_needs), social)
+            | self._prescriptions.measures(standing, space.lookback_days)
             | measures.past_episodes(standing, space.lookback_days)
             | measures.observations(histories, standing, space.observations, space.lookback_days)
         )

@@ -12,7 +12,7 @@ from claimcast.features.space import FeatureSpace
 from claimcast.features.vocabulary import count_patients, fit_vocabulary
 from claimcast.histories.history import Histories
 from claimcast.histories.standing import Standing
-from claimcast.schemas.config import Features
+from claimcast.schemas.config import Config, Features
 from claimcast.schemas.days import NEVER
 
 _LEAST_LOOKBACK_DAYS = 730
@@ -20,10 +20,10 @@ _MOST_ATTRIBUTE_VALUES = 200
 
 
 def fit_space(
-    histories: Histories, sample: Standing, embeddings: EmbeddingTable, settings: Features
+    histories: Histories, sample: Standing, embeddings: EmbeddingTable, config: Config
 ) -> FeatureSpace:
     """`sample` holds typical rows, which place the knots of the measures."""
-    claims = histories.claims.final()
+    claims, settings = histories.claims.final(), config.features
     lookback = settings.lookback_days or _reach(histories, int(sample.rows.day.max()))
     results = histories.observations.records
     codes, patients = count_patients(results.patient, results["code"])
@@ -34,6 +34,8 @@ def fit_space(
         observations=np.sort(codes[commonest[patients[commonest] >= settings.min_patients]]),
         attributes=_attribute_values(histories, settings),
         ramps=[],
+        conditions=config.conditions,
+        social_needs=config.social_needs,
     )
     measures = FeatureBuilder(space, histories).measures(sample)
     ramps = [ramp for name, values in measures.items() for ramp in fit_ramps(name, values)]

@@ -10,6 +10,7 @@ import numpy as np
 from claimcast.features.shapes import Ramp
 from claimcast.features.vocabulary import Vocabulary
 from claimcast.schemas.codes import key_of
+from claimcast.schemas.conditions import Condition
 
 # A code's columns: log2(1 + days seen) in each window, and then these.
 CODE_ASPECTS = ("seen", "recent", "fading", "in_last_stay")
@@ -22,6 +23,8 @@ class FeatureSpace(msgspec.Struct, frozen=True, eq=False):
     observations: np.ndarray  # sorted code ids
     attributes: list[str]  # `name=value`
     ramps: list[Ramp]
+    conditions: dict[str, Condition] = {}
+    social_needs: dict[str, Condition] = {}
 
     @property
     def lookback_days(self) -> int:

@@ -6,10 +6,13 @@ from pathlib import Path
 from claimcast.errors import ClaimcastError
 from claimcast.schemas.config import Config, parse_config
 
+_BUILT_IN = ("episodes.toml", "conditions.toml")
+
 
 def read_config(path: Path | None = None) -> Config:
     """The built-in configuration, with the user's file over it if there is one."""
-    built_in = resources.files("claimcast.schemas").joinpath("episodes.toml").read_text("utf-8")
+    folder = resources.files("claimcast.schemas")
+    built_in = "\n".join(folder.joinpath(name).read_text("utf-8") for name in _BUILT_IN)
     try:
         user = path.read_text("utf-8-sig") if path else ""
     except (OSError, UnicodeDecodeError) as error:

@@ -41,6 +41,10 @@ def label_subjects(space: FeatureSpace, names: dict[int, str], config: Config) -
     for name in config.episodes:
         if may_name(code_id(System.EPISODE, name), name):
             labels[f"episode:{name}"] = name.replace("_", " ")
+    for kind, table in (("condition", space.conditions), ("social_need", space.social_needs)):
+        for name, condition in table.items():
+            if config.output.name_sensitive or not condition.is_sensitive(name):
+                labels[f"{kind}:{name}"] = condition.label or name.replace("_", " ")
     for attribute in space.attributes:
         if may_name(code_id(System.OBSERVATION, attribute), attribute):
             labels[f"attribute:{attribute}"] = attribute.replace("=", ": ", 1)

@@ -51,7 +51,7 @@ def train(
         vectors = train_glove(cohort.final, config.embeddings, config.training.seed)
     embeddings = EmbeddingTable.of(vectors)
     typical = landmarks[None].typical_rows(_KNOT_ROWS)
-    space = fit_space(cohort.histories, cohort.standing(typical), embeddings, config.features)
+    space = fit_space(cohort.histories, cohort.standing(typical), embeddings, config)
 
     names = config.training.episodes
     trainer = _Trainer(cohort, config, space, landmarks)

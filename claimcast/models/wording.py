@@ -6,6 +6,7 @@ from math import isnan
 import numpy as np
 
 from claimcast.features.builder import FeatureBatch
+from claimcast.features.prescriptions import CURRENT_DAYS
 from claimcast.models.model import Model
 from claimcast.schemas.codes import key_of
 from claimcast.schemas.reasons import Reason
@@ -72,7 +73,7 @@ class Wording:
         if name == "history":
             return False  # it corrects for what cannot be seen, and tells a nurse nothing
         needs_label = subject < len(self._keys) or name.startswith(
-            ("observation:", "episode:", "attribute:")
+            ("observation:", "episode:", "attribute:", "condition:", "social_need:")
         )
         return name in self._labels or not needs_label
 
@@ -107,6 +108,19 @@ class Wording:
                 return f"${value(self._window):,.0f} paid in the past {period}"
             case "hospital":
                 return f"{_count(value('nights'), 'night')} in hospital in the past year"
+            case "condition" | "social_need":
+                return f"{self._labels[subject]} on record"
+            case "conditions":
+                return _count(value("count"), "chronic condition")
+            case "social_needs":
+                return f"{_count(value('count'), 'social need')} on record"
+            case "drugs":
+                now, in_year = _count(value("current"), "drug"), value("in_year")
+                return f"{now} filled in the past {CURRENT_DAYS} days, {in_year:.0f} in the year"
+            case "new_drugs":
+                return f"{_count(value('count'), 'drug')} started in the past {CURRENT_DAYS} days"
+            case "lapsed_drugs":
+                return f"{_count(value('count'), 'regular drug')} no longer refilled"
             case "episode":
                 label, count = self._labels[subject], value("count")
                 if not count:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from claimcast.errors import ClaimcastError
+from claimcast.schemas.conditions import Condition
 from claimcast.schemas.definitions import EPISODE_NAME, Episode, Stays
 from claimcast.schemas.sections import Days, FollowUpDays, Section, Share
 
@@ -66,6 +67,8 @@ class Output(Section, frozen=True):
 class Config(Section, frozen=True):
     episodes: dict[str, Episode] = {}
     stays: Stays = Stays()
+    conditions: dict[str, Condition] = {}
+    social_needs: dict[str, Condition] = {}
     embeddings: Embeddings = Embeddings()
     features: Features = Features()
     training: Training = Training()
