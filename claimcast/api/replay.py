@@ -101,7 +101,7 @@ def _schema(horizons: tuple[int, ...]) -> dict[str, Any]:
     keys = {"patient_id": pl.String, "episode": pl.String, "as_of": pl.Date, "status": pl.String}
     risks = {f"risk_{days}": pl.Float64 for days in horizons}
     rest = {"expected_days": pl.Float64, "tier": pl.String, "reasons": pl.String}
-    return keys | risks | rest | {"score": pl.Float64}
+    return keys | risks | rest | dict.fromkeys(("score", "expected_count", "frailty"), pl.Float64)
 
 
 def _rows(update: RiskUpdate, horizons: tuple[int, ...]) -> list[tuple[Any, ...]]:
@@ -114,6 +114,8 @@ def _rows(update: RiskUpdate, horizons: tuple[int, ...]) -> list[tuple[Any, ...]
                 episode.tier,
                 reasons_as_text(episode.reasons),
                 episode.score,
+                episode.expected_count,
+                episode.frailty,
             ),
         )
         for name, episode in update.episodes.items()

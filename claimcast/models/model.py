@@ -9,6 +9,7 @@ from claimcast.embeddings.table import EmbeddingTable
 from claimcast.features.space import FeatureSpace
 from claimcast.models.log_hazard import LogHazard
 from claimcast.models.penalty import Strengths
+from claimcast.models.recurrence import Frailty, Repeats
 from claimcast.schemas.config import Config
 
 # The shares of training rows at which `Profile.risk_quantiles` are taken.
@@ -30,6 +31,9 @@ class EpisodeModel(msgspec.Struct, frozen=True, eq=False):
     strengths: Strengths
     events: int
     tier_cuts: tuple[float, float] = (1.0, 1.0)  # risks above which the tier is medium, and high
+    # For an episode that can come again.
+    frailty: Frailty | None = None
+    repeats: Repeats | None = None
 
 
 class Profile(msgspec.Struct, frozen=True, eq=False, omit_defaults=True):

@@ -62,6 +62,8 @@ def _predictions(model: Model, scores: Scores) -> list[pl.Series]:
         pl.Series("tier", [None, *TIERS]).gather(scores.tier + 1),
         pl.Series("reasons", [reasons_as_text(reasons) for reasons in scores.reasons], pl.String),
         pl.Series("score", scores.score, nan_to_null=True),
+        pl.Series("expected_count", scores.expected_count, nan_to_null=True),
+        pl.Series("frailty", scores.frailty, nan_to_null=True),
     ]
 
 

@@ -13,6 +13,7 @@ from claimcast.models.hazard_table import CauseHazard, hazard_table
 from claimcast.models.model import Model
 from claimcast.models.nesting import nested
 from claimcast.models.reasons import Explainer, overall_score
+from claimcast.models.recurrence import past_spells, repeat_covariates
 from claimcast.models.stretches import stretch_of_day
 from claimcast.progress import track
 from claimcast.schemas.reasons import Reason
@@ -31,6 +32,9 @@ class Scores:
     expected_days: np.ndarray
     tier: np.ndarray  # a position in TIERS
     score: np.ndarray  # the log of the hazard over the reference patient's
+    mortality: np.ndarray  # the log hazard of death before the episode
+    frailty: np.ndarray
+    expected_count: np.ndarray  # within the longest horizon
     reasons: list[list[Reason]]
 
 
@@ -76,7 +80,8 @@ def _score_chunk(
     hazards = nested(hazards, model.config)
 
     horizons = model.config.output.horizons
-    days = sorted({*steps, *horizons})
+    own_steps = model.config.output.step_ends
+    days = sorted({*steps, *own_steps})
     results = {}
     for name, episode in model.episodes.items():
         definition, chosen = model.config.episodes[name], at_risk[name]
@@ -93,6 +98,15 @@ def _score_chunk(
         risk = _spread(chosen, table.incidence[:, np.searchsorted(days, horizons)])
         hazard, incidence = (_spread(chosen, values) for values in table.on_steps(steps))
         overall, mix = overall_score(causes[0], clock)
+        frailty = count = np.full(len(overall), np.nan)
+        if episode.frailty:
+            spells = past_spells(standing, name, definition, model.features.lookback_days)
+            frailty = episode.frailty.of(standing, spells)[chosen]
+        if episode.repeats:
+            curve = table.incidence[:, np.searchsorted(days, own_steps)]
+            count = episode.repeats.count(
+                curve, repeat_covariates(overall, curve[:, -1], frailty, causes[1].eta)
+            )
         results[name] = Scores(
             step_ends=steps,
             status=standing.status[name],
@@ -102,6 +116,9 @@ def _score_chunk(
             expected_days=_spread(chosen, table.expected_days),
             tier=_tiers(longest_risk(risk), episode.tier_cuts),
             score=_spread(chosen, overall),
+            mortality=_spread(chosen, causes[1].eta[:, 0]),
+            frailty=_spread(chosen, frailty),
+            expected_count=_spread(chosen, count),
             reasons=explainer.reasons(episode.log_hazard, chosen, overall, mix)
             if explainer
             else [[]] * len(chosen),

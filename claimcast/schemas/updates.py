@@ -46,6 +46,14 @@ class EpisodeRisk(msgspec.Struct, frozen=True):
     tier: Literal["low", "medium", "high"] | None = None
     score: Annotated[float | None, Meta(description="What the reasons' weights add up to.")] = None
     reasons: list[Reason] = []
+    expected_count: Annotated[
+        float | None,
+        Meta(description="If the episode can recur, how many start within the last horizon."),
+    ] = None
+    frailty: Annotated[
+        float | None,
+        Meta(description="If it can recur, the patient's rate over that of their age and sex."),
+    ] = None
 
 
 class RiskUpdate(msgspec.Struct, frozen=True, kw_only=True):

@@ -110,7 +110,7 @@ def _episode_risks(scores: Scores, horizons: tuple[int, ...]) -> list[EpisodeRis
         return np.where(np.isnan(chosen), None, chosen).tolist()  # type: ignore[call-overload]
 
     names, step_ends = [str(days) for days in horizons], [int(day) for day in scores.step_ends]
-    for row, risk, hazard, incidence, expected_days, tier, total in zip(
+    for row, risk, hazard, incidence, expected_days, tier, total, count, frailty in zip(
         at_risk.tolist(),
         listed(scores.risk),
         listed(scores.hazard, _DECIMALS + 2),
@@ -118,6 +118,8 @@ def _episode_risks(scores: Scores, horizons: tuple[int, ...]) -> list[EpisodeRis
         listed(scores.expected_days, 6),
         scores.tier[at_risk].tolist(),
         listed(scores.score),
+        listed(scores.expected_count),
+        listed(scores.frailty),
         strict=True,
     ):
         risks[row] = EpisodeRisk(
@@ -132,5 +134,7 @@ def _episode_risks(scores: Scores, horizons: tuple[int, ...]) -> list[EpisodeRis
             _TIERS[tier],
             total,
             scores.reasons[row],
+            count,
+            frailty,
         )
     return risks
