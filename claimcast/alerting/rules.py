@@ -11,7 +11,7 @@ from claimcast.schemas.config import Config
 BUILT_IN = "built-in"  # in place of a file
 # A built-in rule asks for a risk that is both worth a call and rare in the training data.
 LEAST_RISK, MOST_RISK = 0.05, 0.95
-PERCENTILE, PERCENTILE_AFTER_DISCHARGE = 99, 90  # few are at risk of a readmission at all
+PERCENTILE, PERCENTILE_IN_WINDOW = 99, 90  # few are in the window after a stay or operation
 
 
 def read_rules(path: Path | str | None) -> Rules | None:
@@ -35,7 +35,7 @@ def rules_for(model: Model, given: Rules | None) -> Rules:
 
 
 def check_before_training(rules: Rules, config: Config, episodes: Sequence[str] | None) -> None:
-    names = episodes or config.training.episodes or config.episodes
+    names = episodes or config.training.episodes or config.predictable
     horizons = dict.fromkeys(names, config.output.horizons)
     for name, rule in rules.items():
         _refuse(name, _fault(rule, horizons, config.output.attributes))
@@ -82,8 +82,9 @@ def horizons_of(model: Model, episode: str) -> list[int]:
 def _built_in(model: Model) -> Rules:
     """One an episode, at its shortest horizon."""
     names = list(model.episodes)
-    if {"admission", "unplanned_admission"} <= set(names):
-        names.remove("admission")  # it would tell of the same patients again
+    if "unplanned_admission" in names:
+        # These would tell of the same patients again.
+        names = [name for name in names if name not in ("admission", "avoidable_admission")]
     return {
         name: Rule(episode=name, horizon=horizons[0], threshold=_threshold(model, name))
         for name in names
@@ -92,7 +93,6 @@ def _built_in(model: Model) -> Rules:
 
 
 def _threshold(model: Model, episode: str) -> float:
-    after_discharge = model.config.episodes[episode].within_days
-    percentile = PERCENTILE_AFTER_DISCHARGE if after_discharge else PERCENTILE
+    percentile = PERCENTILE_IN_WINDOW if model.config.episodes[episode].after else PERCENTILE
     rare = float(model.profile.risk_quantiles[episode][percentile - 1, 0])
     return min(MOST_RISK, max(LEAST_RISK, round(rare, 2)))

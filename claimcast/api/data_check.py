@@ -108,7 +108,7 @@ def describe_data(
             name: int((claims["action"] == name).sum()) for name in ("replacement", "void")
         },
         unknown_codes=_unknown_codes(claims),
-        episodes=by_episode.reindex(list(config.episodes), fill_value=0),
+        episodes=by_episode.reindex(config.predictable, fill_value=0),
         notes=reading.all_notes()
         + reading.all_warnings()
         + _cautions(tables, end, bool(reading.cautions)),

@@ -43,10 +43,10 @@ def export(
     folder = Path(out).expanduser()
     check_folder(folder)
     tables, settings = load(data, config)
-    names = list(dict.fromkeys(episodes or settings.episodes))
-    if unknown := [name for name in names if name not in settings.episodes]:
+    names = list(dict.fromkeys(episodes or settings.predictable))
+    if unknown := [name for name in names if name not in settings.predictable]:
         raise ClaimcastError(
-            f"There is no episode `{unknown[0]}`. Choose from: {', '.join(settings.episodes)}."
+            f"There is no episode `{unknown[0]}`. Choose from: {', '.join(settings.predictable)}."
         )
     # Labels must be of the events as they are written, with no delays drawn.
     settings = settings.changed("training", episodes=tuple(names), lag_days=0)

@@ -8,7 +8,6 @@ import numpy as np
 from claimcast.evaluation.censoring import CENSORED, EVENT, RULED_OUT, Observed
 from claimcast.histories.history import Histories, Rows, patient_day_keys
 from claimcast.histories.standing import Standing, StandingFinder
-from claimcast.histories.stays import INPATIENT
 from claimcast.models.follow_up import Cause, FollowUp, Outcomes
 from claimcast.schemas.config import Config
 from claimcast.schemas.days import NEVER
@@ -42,7 +41,7 @@ class Panel:
     def questions(
         self, episodes: Iterable[str], dates: Sequence[int], discharges_from: int
     ) -> list[Questions]:
-        """Fixed dates would catch few patients just after a stay, so readmission has its own."""
+        """Fixed dates would catch few patients just after an anchor, so those have their own."""
         asked, dated = [], []
         for name in episodes:
             if self.config.episodes[name].within_days:
@@ -62,14 +61,16 @@ class Panel:
         return rows[self.finder.on(rows).general_status == Status.AT_RISK]
 
     def at_discharge(self, episode: str, first_day: int = -NEVER) -> Questions:
-        """Each discharge, on the first day on which it was known and the patient was at risk."""
-        claims = self.histories.claims
-        day = np.maximum(claims.since, claims.records["end"])
-        rows = Rows(claims.records.patient, day)[claims.records["type"] == INPATIENT]
+        """Each end of the episode's anchor, such as a discharge, on the first day on which it was
+        known and the patient was at risk."""
+        definition = self.config.episodes[episode]
+        assert definition.after
+        ends, known = self.finder.episodes.possible_ends(definition.after)
+        rows = Rows(ends.patient, np.maximum(known, ends.day))
         rows = rows[np.lexsort((rows.day, rows.patient))]
         standing = self.finder.on(rows)
         at_risk = standing.status[episode] == Status.AT_RISK
-        rows, discharged = rows[at_risk], standing.stays.latest()["end"][at_risk]
+        rows, discharged = rows[at_risk], (rows.day - standing.clock(definition))[at_risk]
         rows = rows[np.unique(patient_day_keys(rows.patient, discharged), return_index=True)[1]]
         rows = rows[(first_day <= rows.day) & (rows.day < self.follow_up.last_day)]
         return self.spread([episode], rows)

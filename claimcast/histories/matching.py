@@ -1,6 +1,6 @@
 """Which claims carry a code from a set."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from claimcast.histories.records import Records
 from claimcast.schemas.codes import SYSTEM_SHIFT, System, code_id, normalise
 from claimcast.schemas.sections import CodeSet
+from claimcast.schemas.tables import CLAIM_TYPES
 
 
 def in_code_set(codes: np.ndarray, wanted: CodeSet) -> np.ndarray:
@@ -22,23 +23,71 @@ def _ranges(codes: CodeSet) -> tuple[np.ndarray, np.ndarray]:
     return firsts, np.maximum.accumulate(lasts)
 
 
-def claims_with(
-    claims: Records, wanted: CodeSet, unless_modified: Sequence[str] = ()
-) -> np.ndarray:
-    """A flag a claim. A procedure with one of the modifiers given does not count."""
-    words = claims.words
-    found = np.flatnonzero(in_code_set(words, wanted))
-    cancelling = [code_id(System.MODIFIER, normalise(text)) for text in unless_modified]
-    counts = np.ones(len(found), bool)
-    # Step through the modifiers that follow each procedure found.
+def sets_overlap(one: CodeSet, other: CodeSet) -> bool:
+    return bool(_pieces((one, other))[1].all(axis=0).any())
+
+
+@lru_cache(maxsize=64)
+def _pieces(sets: tuple[CodeSet, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Ids cut wherever a set begins or ends: each piece's first id, and [set, piece] membership."""
+    edges = [edge for codes in sets for a, b in codes.id_ranges() for edge in (a, b + 1)]
+    firsts = np.unique(np.array([0, *edges], np.int64))
+    member = np.array([in_code_set(firsts, codes) for codes in sets], bool)
+    return firsts, member.reshape(len(sets), len(firsts))
+
+
+class CodeMatches:
+    """Where some claims carry the codes of some sets, from one pass over the codes for them all."""
+
+    def __init__(self, claims: Records, sets: Iterable[CodeSet]) -> None:
+        distinct = tuple(dict.fromkeys(sets))
+        firsts, member = _pieces(distinct)
+        self._claims, self._member = claims, dict(zip(distinct, member, strict=True))
+        words = claims.words if distinct else claims.words[:0]
+        piece = np.searchsorted(firsts[1:], words, side="right")
+        self._found = np.flatnonzero(member.any(axis=0)[piece])
+        self._piece = piece[self._found]
+        self._owner = np.searchsorted(claims.word_offsets, self._found, side="right") - 1
+
+    def claims(
+        self,
+        wanted: CodeSet,
+        principal: bool = False,
+        claim_types: Sequence[str] = (),
+        unless_modified: Sequence[str] = (),
+    ) -> np.ndarray:
+        """A flag a claim. A procedure with one of the modifiers given does not count."""
+        claims, hit = self._claims, self._member[wanted][self._piece]
+        found, owner = self._found[hit], self._owner[hit]
+        counts = ~_is_modified(claims.words, found, unless_modified)
+        if principal:
+            counts &= found == claims.word_offsets[owner]
+        if claim_types:
+            allowed = np.array([False, *(name in claim_types for name in CLAIM_TYPES)])
+            counts &= allowed[claims["type"][owner]]
+        flags = np.zeros(len(claims), bool)
+        flags[owner[counts]] = True
+        return flags
+
+
+def claims_with(claims: Records, *wanted: CodeSet) -> np.ndarray:
+    """Whether each claim has a code from any of the sets."""
+    matches, flags = CodeMatches(claims, wanted), np.zeros(len(claims), bool)
+    for codes in wanted:
+        flags |= matches.claims(codes)
+    return flags
+
+
+def _is_modified(words: np.ndarray, found: np.ndarray, modifiers: Sequence[str]) -> np.ndarray:
+    """Steps through the modifiers that follow each procedure found."""
+    cancelling = np.array([code_id(System.MODIFIER, normalise(text)) for text in modifiers])
+    modified = np.zeros(len(found), bool)
     pending, at = np.arange(len(found)), found + 1
-    while len(pending):
+    while len(pending) and len(cancelling):
         is_modifier = (at < len(words)) & (
-            words.take(at, mode="clip") >> SYSTEM_SHIFT == System.MODIFIER
+            words.take(at, mode="clip") >> SYSTEM_SHIFT == System.MODIFIER.value
         )
         pending, at = pending[is_modifier], at[is_modifier]
-        counts[pending[np.isin(words[at], cancelling)]] = False
+        modified[pending[(words[at, None] == cancelling).any(axis=1)]] = True
         at += 1
-    flags = np.zeros(len(claims), bool)
-    flags[np.searchsorted(claims.word_offsets, found[counts], side="right") - 1] = True
-    return flags
+    return modified

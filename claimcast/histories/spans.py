@@ -1,10 +1,11 @@
 """Dated marks merged into spans, as of a day. Coverage, stays and episodes are all made so."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from claimcast.histories.history import Rows, Timeline
+from claimcast.histories.history import Rows, Timeline, patient_day_keys
 from claimcast.histories.records import offsets_of
 from claimcast.kernels import kernel
 from claimcast.schemas.days import NEVER
@@ -15,6 +16,7 @@ _MARK = np.dtype(
 # `first` is the record that starts the span and `last` the one that ends it. `flag` is set if any
 # of its marks is flagged.
 SPAN = np.dtype([(name, np.int32) for name in ("row", "start", "end", "first", "last", "flag")])
+_NO_SPAN = np.array([-1, -NEVER, -NEVER, -1, -1, 0], np.int32)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,15 +27,32 @@ class Spans:
     rows: int
 
     def __getitem__(self, keep: np.ndarray) -> "Spans":
-        return Spans(self.all[keep], self.rows)
+        return Spans(self.all.compress(keep), self.rows)
+
+    @classmethod
+    def merged(cls, parts: Sequence["Spans"], gap_days: int) -> "Spans":
+        """Several kinds as one. A span joins any that ended `gap_days` or less before its start."""
+        every = cls(np.concatenate([p.all.view(np.int32) for p in parts]).view(SPAN), parts[0].rows)
+        order = np.argsort(every.keys("start"), kind="stable")
+        reach = np.maximum.accumulate(every.keys("end")[order]) + gap_days
+        is_new = np.ones(len(order), bool)
+        is_new[1:] = every.keys("start")[order[1:]] > reach[:-1]
+        spans = every.all.take(order[is_new])
+        spans["end"] = np.maximum.reduceat(every.all["end"][order], np.flatnonzero(is_new))
+        return cls(spans, every.rows)
+
+    def keys(self, date: str) -> np.ndarray:
+        """Numbers that sort by row and then by `start` or `end`."""
+        return patient_day_keys(self.all["row"], self.all[date])
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.all["row"], minlength=self.rows)
 
     def at(self, positions: np.ndarray) -> np.ndarray:
         """Spans by position. Outside the range, the dates are -NEVER and the row and records -1."""
-        nothing = np.array([(-1, -NEVER, -NEVER, -1, -1, 0)], SPAN)
-        return np.concatenate([nothing, self.all, nothing]).take(positions + 1, mode="clip")
+        # NumPy joins plain numbers many times faster than records.
+        padded = np.concatenate([_NO_SPAN, self.all.view(np.int32), _NO_SPAN]).view(SPAN)
+        return padded.take(positions + 1, mode="clip")
 
     def latest(self) -> np.ndarray:
         counts = self.counts()
@@ -59,7 +78,7 @@ class Marks:
         flag: np.ndarray | None = None,
     ) -> None:
         index = np.flatnonzero(chosen)
-        self._marks = marks = np.zeros(len(index), _MARK)
+        self.all = marks = np.zeros(len(index), _MARK)
         marks["record"], marks["start"] = index, timeline.records["start"][index]
         marks["end"], marks["reach"] = end[index], reach[index]
         marks["since"], marks["until"] = timeline.since[index], timeline.until[index]
@@ -69,7 +88,7 @@ class Marks:
         self._offsets = offsets_of(np.bincount(timeline.records.patient[index], minlength=patients))
 
     def spans(self, rows: Rows) -> Spans:
-        arguments = self._marks, self._offsets, rows.patient, rows.day
+        arguments = self.all, self._offsets, rows.patient, rows.day
         spans = np.empty(_merge(*arguments, np.empty(0, SPAN)), SPAN)
         _merge(*arguments, spans)
         return Spans(spans, len(rows))

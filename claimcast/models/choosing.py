@@ -5,9 +5,11 @@ import logging
 from collections.abc import Sequence
 
 from claimcast.errors import ClaimcastError
+from claimcast.histories.matching import sets_overlap
 from claimcast.models.cohort import Cohort, Landmarks
 from claimcast.models.follow_up import Cause
 from claimcast.schemas.config import Config
+from claimcast.schemas.definitions import Episode
 
 logger = logging.getLogger(__name__)
 
@@ -17,7 +19,7 @@ def choose_episodes(
 ) -> tuple[Config, dict[str | None, Landmarks], dict[str, str]]:
     """The configuration with `training.episodes` set, the landmarks, and what was left out."""
     config, left_out = cohort.config, {}
-    names = list(dict.fromkeys(asked)) or list(config.episodes)
+    names = list(dict.fromkeys(asked)) or config.predictable
     check_names(names, config)
     if config.training.first_episode:
         left_out = _overlapping(names, config)
@@ -46,11 +48,16 @@ def choose_episodes(
 def check_names(names: Sequence[str], config: Config) -> None:
     for name in names:
         if name not in config.episodes:
-            close = difflib.get_close_matches(name, config.episodes, n=1, cutoff=0.5)
+            close = difflib.get_close_matches(name, config.predictable, n=1, cutoff=0.5)
             raise ClaimcastError(
                 f"There is no episode named {name!r}. "
                 + (f"Did you mean {close[0]}? " if close else "")
-                + f"Choose from {', '.join(config.episodes)}, or define it with --config."
+                + f"Choose from {', '.join(config.predictable)}, or define it with --config."
+            )
+        if config.episodes[name].helper:
+            raise ClaimcastError(
+                f"{name} only helps to define other episodes. To use it by itself, put "
+                f"`helper = false` under [episodes.{name}] in a --config file."
             )
 
 
@@ -79,17 +86,30 @@ def _shortage(landmarks: Landmarks, config: Config, name: str) -> str | None:
 
 def _overlapping(names: list[str], config: Config) -> dict[str, str]:
     """Types that do not exclude the others. Of the kinds of stay, unplanned ones are kept."""
-    definitions = {name: config.episodes[name] for name in names}
-    left_out = {
-        name: "it follows another episode, so it never comes first"
-        for name, definition in definitions.items()
-        if definition.within_days
-    }
-    stays = [name for name in names if definitions[name].stay and name not in left_out]
-    stays.sort(key=lambda name: definitions[name].stay != "unplanned")
-    return left_out | dict.fromkeys(
-        stays[1:], f"one stay can be both it and {stays[0]}" if stays else ""
-    )
+    definitions, left_out, stays = config.episodes, {}, list[str]()
+
+    def preference(name: str) -> tuple[bool, bool]:
+        return definitions[name].is_narrowed_by_codes, definitions[name].stay != "unplanned"
+
+    for name in sorted(names, key=preference):
+        definition = definitions[name]
+        if definition.after:
+            left_out[name] = "it follows another episode, so it never comes first"
+        elif definition.any_of:
+            left_out[name] = "it joins other episodes"
+        elif definition.eligible:
+            left_out[name] = "it has no risk for some patients who can have it"
+        elif definition.stay:
+            if alike := [one for one in stays if _may_coincide(definition, definitions[one])]:
+                left_out[name] = f"one stay can be both it and {alike[0]}"
+            else:
+                stays.append(name)
+    return left_out
+
+
+def _may_coincide(stay: Episode, other: Episode) -> bool:
+    ours, theirs = stay.principal_in, other.principal_in
+    return not (ours and theirs) or sets_overlap(ours, theirs)
 
 
 def _nothing_to_train(left_out: dict[str, str], cohort: Cohort) -> str:

@@ -12,7 +12,15 @@ from scipy import special
 from claimcast.features.builder import CHUNK_ROWS
 from claimcast.histories.history import Histories, Rows, patient_day_keys
 from claimcast.histories.standing import Standing, StandingFinder
-from claimcast.models.follow_up import Cause, FollowUp, Outcomes, patient_draws, run_out_days
+from claimcast.models.follow_up import (
+    Cause,
+    FollowUp,
+    Outcomes,
+    grid_key,
+    grid_spacing,
+    patient_draws,
+    run_out_days,
+)
 from claimcast.schemas.config import Config
 from claimcast.schemas.days import to_day
 from claimcast.schemas.tables import Tables
@@ -21,7 +29,6 @@ Result = TypeVar("Result")
 
 # Past this many, landmarks are set further apart: there are then events enough.
 _MOST_LANDMARKS = 1_200_000
-_LANDMARKS_PER_WINDOW = 6
 # The log-normal spread of drawn delays: a tenth of claims take 2.8 times the median or more.
 _LAG_SPREAD = 0.8
 # Follow-up supports a risk while this many patients remain, or a tenth of them if that is fewer.
@@ -90,14 +97,16 @@ class Cohort:
     ) -> dict[str | None, Landmarks]:
         """For each of `config.training.episodes` and, under None, for death alone."""
         follow_up, seed = FollowUp(self.final, config, self.last_day), config.training.seed
-        by_window: dict[int | None, list[str | None]] = {None: [None]}
+        by_window: dict[object, list[str | None]] = {None: [None]}
         for episode in config.training.episodes:
-            by_window.setdefault(config.episodes[episode].within_days, []).append(episode)
+            by_window.setdefault(grid_key(config.episodes[episode]), []).append(episode)
         found: dict[str | None, Landmarks] = {}
         for window, names in by_window.items():
             if window:
-                spacing = min(config.training.landmark_days, -(-window // _LANDMARKS_PER_WINDOW))
-                rows = follow_up.discharge_landmarks(window, spacing, seed)
+                spacing = grid_spacing(
+                    config.episodes[str(names[0])], config.training.landmark_days
+                )
+                rows = follow_up.grid(names[0], spacing, seed)
             else:
                 spans = follow_up.final.coverage.all
                 days = np.maximum(np.minimum(spans["end"], self.last_day) - spans["start"], 0)

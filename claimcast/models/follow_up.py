@@ -12,21 +12,24 @@ from claimcast.histories.history import Histories, Rows, patient_day_keys
 from claimcast.histories.records import gather_ranges
 from claimcast.histories.spans import Spans
 from claimcast.histories.standing import Standing, StandingFinder
-from claimcast.histories.stays import INPATIENT
 from claimcast.schemas.config import Config
 from claimcast.schemas.days import NEVER
+from claimcast.schemas.definitions import Episode
 from claimcast.schemas.status import Status
 from claimcast.schemas.tables import Tables
 
 # Plans often end coverage on the last day of the month before a death.
 DEATH_GRACE_DAYS = 31
+# Hazards change fastest just after an anchor, and a row tells only of the days after it. So
+# however long the window, its first month gets this many landmarks.
+_EARLY_DAYS, _EARLY_LANDMARKS = 30, 6
 
 
 class Cause(IntEnum):
     CENSORED = 0
     EPISODE = 1
     DEATH = 2
-    OTHER = 3  # a readmission's window closed or, with `first_episode`, another type came first
+    OTHER = 3  # the episode's window closed or, with `first_episode`, another type came first
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,25 +63,40 @@ def patient_draws(patient_ids: list[str] | pl.Series, purpose: str) -> np.ndarra
     return (hashes.view(np.uint64) >> 11) / 2.0**53
 
 
+def grid_key(definition: Episode | None) -> tuple[str | None, int | None] | None:
+    """Episodes with one key have the same landmarks. None is that of all with no anchor."""
+    return (definition.after, definition.within_days) if definition and definition.after else None
+
+
+def grid_spacing(definition: Episode | None, landmark_days: int) -> int:
+    if definition is None or definition.within_days is None:
+        return landmark_days
+    return min(landmark_days, -(-min(definition.within_days, _EARLY_DAYS) // _EARLY_LANDMARKS))
+
+
 class FollowUp:
     """Outcomes from the final histories, followed up to and including `last_day`."""
 
     def __init__(self, histories: Histories, config: Config, last_day: int) -> None:
         self._histories, self._config, self.last_day = histories, config, last_day
         everyone = Rows.on(np.arange(len(histories)), NEVER - 1)
-        self.final = StandingFinder(histories, config).on(everyone)
+        self._finder = StandingFinder(histories, config)
+        self.final = self._finder.on(everyone)
 
     def landmarks(self, spacing: int, seed: int) -> Rows:
         """Every `spacing`-th day of each patient's coverage, from a seeded start."""
         spans = self.final.coverage.all
         return self._grid(spans["row"], spans["start"], spans["end"], spacing, seed)
 
-    def discharge_landmarks(self, window: int, spacing: int, seed: int) -> Rows:
-        """The same, over the days after any hospital claim's end, voided ones included."""
-        claims = self._histories.claims.records
-        stays = claims["type"] == INPATIENT
-        end = claims["end"][stays]
-        rows = self._grid(claims.patient[stays], end, end + window - 1, spacing, seed)
+    def grid(self, episode: str | None, spacing: int, seed: int) -> Rows:
+        """An episode's landmarks, by patient and then day. With an anchor they fall in the window
+        after anything that may have looked like one at the time, voided claims included."""
+        definition = self._config.episodes[episode] if episode else None
+        if not (definition and definition.after and definition.within_days):
+            return self.landmarks(spacing, seed)
+        ends, _ = self._finder.episodes.possible_ends(definition.after)
+        last = ends.day + definition.within_days - 1
+        rows = self._grid(ends.patient, ends.day, last, spacing, seed)
         return rows[np.unique(patient_day_keys(rows.patient, rows.day), return_index=True)[1]]
 
     def _grid(
@@ -137,8 +155,9 @@ class FollowUp:
 
 def _started_by(spans: Spans, rows: Rows) -> np.ndarray:
     """The position after the last span that had started by each row's day."""
-    keys = patient_day_keys(spans.all["row"], spans.all["start"])
-    return np.searchsorted(keys, patient_day_keys(rows.patient, rows.day), side="right")
+    return np.searchsorted(
+        spans.keys("start"), patient_day_keys(rows.patient, rows.day), side="right"
+    )
 
 
 def _next_start(spans: Spans, rows: Rows) -> np.ndarray:

@@ -38,7 +38,7 @@ def label_subjects(space: FeatureSpace, names: dict[int, str], config: Config) -
         name = names.get(code, display(code))
         if may_name(code, name) and not _is_only_a_group(code):
             labels[key_of(code)] = _label(code, name)
-    for name in config.episodes:
+    for name in config.predictable:
         if may_name(code_id(System.EPISODE, name), name):
             labels[f"episode:{name}"] = name.replace("_", " ")
     for kind, table in (("condition", space.conditions), ("social_need", space.social_needs)):

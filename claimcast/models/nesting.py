@@ -1,39 +1,62 @@
-"""An unplanned stay is a stay, so its hazard cannot be the higher of the two.
+"""An episode that is a kind of another cannot have the higher hazard: an unplanned stay is a stay.
 
-The two are fitted apart, and noise can put them in the wrong order. Where it does, in a stretch,
+They are fitted apart, and noise can put them in the wrong order. Where it does, in a stretch,
 their log hazards meet halfway, which is the nearest pair that is possible.
 """
 
 from dataclasses import replace
-from itertools import product
+from functools import lru_cache
+from graphlib import TopologicalSorter
 
 import numpy as np
 
 from claimcast.models.hazard_table import CauseHazard
 from claimcast.schemas.config import Config
+from claimcast.schemas.definitions import Episode
 
 # Room for their death models and daily baselines, which differ a little too.
 _MARGIN = 0.01
 
 
 def nested(hazards: dict[str, CauseHazard], config: Config) -> dict[str, CauseHazard]:
-    stays: dict[str | None, list[str]] = {"any": [], "unplanned": []}
-    for name in hazards:
-        definition = config.episodes[name]
-        if definition.stay and not (definition.once or definition.within_days):
-            stays[definition.stay].append(name)
-    hazards = dict(hazards)
-    for wide, narrow in product(stays["any"], stays["unplanned"]):
-        whole, part = hazards[wide], hazards[narrow]
-        if np.array_equal(whole.stretch, part.stretch):
-            # Those not at risk, and stretches with no hazard, give NaN or infinity: no change.
-            with np.errstate(divide="ignore", invalid="ignore"):
-                excess = _log_totals(part) - _log_totals(whole) + _MARGIN
-            half = np.where(np.isfinite(excess), np.maximum(excess, 0), 0) / 2
-            hazards[wide] = replace(whole, eta=whole.eta + half)
-            hazards[narrow] = replace(part, eta=part.eta - half)
-    return hazards
+    pairs = [
+        (whole, part)
+        for whole, part in _pairs(tuple((name, config.episodes[name]) for name in hazards))
+        if np.array_equal(hazards[whole].stretch, hazards[part].stretch)
+    ]
+    names = {name for pair in pairs for name in pair}
+    eta = {name: hazards[name].eta for name in names}
+    # Those not at risk, and stretches with no hazard, give NaN or infinity: no change.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        level = {n: np.log(np.bincount(hazards[n].stretch, hazards[n].baseline)) for n in names}
+        # Mending one pair can upset another, so a second round lowers only the parts.
+        for whole_s_share in (0.5, 0.0):
+            for whole, part in pairs:
+                excess = eta[part] - eta[whole] + (level[part] - level[whole] + _MARGIN)
+                excess = np.where(np.isfinite(excess), np.maximum(excess, 0), 0)
+                eta[whole] = eta[whole] + whole_s_share * excess
+                eta[part] = eta[part] - (1 - whole_s_share) * excess
+    return hazards | {name: replace(hazards[name], eta=eta[name]) for name in names}
 
 
-def _log_totals(hazard: CauseHazard) -> np.ndarray:
-    return hazard.eta + np.log(np.bincount(hazard.stretch, hazard.baseline))
+@lru_cache(maxsize=16)
+def _pairs(episodes: tuple[tuple[str, Episode], ...]) -> list[tuple[str, str]]:
+    """(whole, part), with the widest first. Those on an anchor's clock are not compared."""
+    plain = {name: episode for name, episode in episodes if not episode.after}
+    wholes = {
+        name: [other for other, whole in plain.items() if _holds(whole, name, part)]
+        for name, part in plain.items()
+    }
+    order = TopologicalSorter(wholes).static_order()
+    return [(whole, part) for part in order for whole in wholes[part]]
+
+
+def _holds(whole: Episode, name: str, part: Episode) -> bool:
+    # With a gap, a part can start inside the whole without starting it.
+    if whole.once or whole.gap_days:
+        return False
+    if not (whole.stay and part.stay):
+        return name in whole.any_of
+    if whole.is_narrowed_by_codes:
+        return False
+    return part.is_narrowed_by_codes if whole.stay == part.stay else whole.stay == "any"

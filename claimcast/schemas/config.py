@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from claimcast.errors import ClaimcastError
 from claimcast.schemas.conditions import Condition
-from claimcast.schemas.definitions import EPISODE_NAME, Episode, Stays
+from claimcast.schemas.definitions import SOURCES, Episode, Stays, check_episodes
 from claimcast.schemas.sections import Days, FollowUpDays, Section, Share
 
 MOST_STRETCHES = 4
@@ -75,9 +75,12 @@ class Config(Section, frozen=True):
     output: Output = Output()
 
     def __post_init__(self) -> None:
-        for name in self.episodes:
-            if not EPISODE_NAME.fullmatch(name):
-                raise ValueError(f"episode name {name!r}: use lower-case letters, digits and `_`")
+        check_episodes(self.episodes)
+
+    @property
+    def predictable(self) -> list[str]:
+        """The episodes that are listed and can be modelled: all but the helpers."""
+        return [name for name, episode in self.episodes.items() if not episode.helper]
 
     def changed(self, section: str, **settings: Any) -> "Config":
         """A copy with some settings of one section replaced."""
@@ -106,7 +109,7 @@ def parse_config(built_in: str, user: str, source: str) -> Config:
 
 
 def _episode(built_in: dict[str, Any], name: str, settings: Any) -> Any:
-    if isinstance(settings, dict) and not settings.keys() & {"triggers", "stay", "supplied"}:
+    if isinstance(settings, dict) and not settings.keys() & SOURCES:
         settings = built_in.get(name, {}) | settings
     try:
         return msgspec.convert(settings, Episode)

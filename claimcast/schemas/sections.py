@@ -1,7 +1,7 @@
 """What the sections of a configuration are made of."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -11,8 +11,10 @@ from claimcast.schemas.codes import System, id_range, normalise
 Days = Annotated[int, Meta(ge=0, le=36_500)]
 FollowUpDays = Annotated[tuple[Annotated[int, Meta(ge=1, le=3_653)], ...], Meta(min_length=1)]
 Share = Annotated[float, Meta(gt=0, lt=1)]
+ClaimTypes = tuple[Literal["professional", "outpatient", "inpatient", "pharmacy", "other"], ...]
 
 _PATTERN = re.compile(r"[0-9A-Z]{1,7}(-[0-9A-Z]{1,7})?")
+_NUMBERED_RANGE = re.compile(r"[0-9]{5}-[0-9]{5}")
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -43,4 +45,24 @@ class CodeSet(Section, frozen=True):
         ]
 
     def id_ranges(self) -> list[tuple[int, int]]:
-        return [id_range(system, pattern) for system, pattern in self._patterns()]
+        return [
+            id_range(system, part)
+            for system, pattern in self._patterns()
+            for part in (_by_tens(pattern) if system is System.HCPCS else [pattern])
+        ]
+
+    def check(self, key: str, diagnoses_only: bool = False) -> None:
+        """Refuses a set that could never match."""
+        if not self._patterns():
+            raise ValueError(f"`{key}` lists no code")
+        if diagnoses_only and (self.hcpcs or self.icd10pcs or self.icd9pcs):
+            raise ValueError(f"only a diagnosis is principal: give `{key}` icd10cm or icd9cm codes")
+
+
+def _by_tens(pattern: str) -> list[str]:
+    """A range of numbers holds only numbers: as text, `33361-33430` would take in `3341F`."""
+    if not _NUMBERED_RANGE.fullmatch(pattern := normalise(pattern)):
+        return [pattern]
+    first, last = map(int, pattern.split("-"))
+    tens = range(first - first % 10, last + 1, 10)
+    return [f"{max(first, ten):05}-{min(last, ten + 9):05}" for ten in tens]

@@ -51,11 +51,16 @@ def listed(items: list[str]) -> str:
 
 def definition(episode: Episode) -> str:
     if episode.stay:
-        stay = "an unplanned hospital stay" if episode.stay == "unplanned" else "a hospital stay"
-        window = episode.within_days
-        return f"{stay} within {window} days of a discharge" if window else stay
-    source = "a claim with a trigger code" if episode.triggers else "a row of the episodes table"
-    return f"{source}, the first only" if episode.once else source
+        text = "an unplanned hospital stay" if episode.stay == "unplanned" else "a hospital stay"
+        text += " with certain codes" if episode.is_narrowed_by_codes else ""
+    elif episode.any_of:
+        text = f"any of {', '.join(episode.any_of)}"
+    else:
+        text = "a claim with a trigger code" if episode.triggers else "a row of the episodes table"
+    if episode.after:
+        text += f", within {episode.within_days} days after the last {episode.after}"
+    text += ", the first only" if episode.once else ""
+    return (text + (", among those eligible" if episode.eligible else "")).replace("_", " ")
 
 
 def condition(rule: Rule) -> str:
