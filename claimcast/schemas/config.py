@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from claimcast.errors import ClaimcastError
+from claimcast.schemas.care_management import CareManagement
 from claimcast.schemas.conditions import Condition
 from claimcast.schemas.definitions import SOURCES, Episode, Stays, check_episodes
 from claimcast.schemas.sections import Days, FollowUpDays, Section, Share
@@ -73,6 +74,7 @@ class Config(Section, frozen=True):
     features: Features = Features()
     training: Training = Training()
     output: Output = Output()
+    care_management: CareManagement = CareManagement()
 
     def __post_init__(self) -> None:
         check_episodes(self.episodes)
