@@ -1,6 +1,6 @@
 """Making and inspecting data: `simulate`, `check` and `episodes`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from claimcast.formats.outputs import (
     check_output_path,
     check_tables_folder,
     write_frame,
+    write_mixed_parts,
     write_tables,
 )
 from claimcast.formats.sources import read_source
@@ -24,6 +25,7 @@ from claimcast.schemas.config import Config
 from claimcast.schemas.days import to_day
 from claimcast.schemas.tables import Tables
 from claimcast.simulation import cohort
+from claimcast.simulation.paperwork import ATTRIBUTES
 
 _EPISODE_COLUMNS = pl.Schema(
     {"patient_id": pl.String, "episode": pl.String, "start_date": pl.Date, "end_date": pl.Date}
@@ -42,10 +44,25 @@ def simulate(
 def simulate_tables(patients: int, seed: int, out: Path | str | None) -> Tables:
     if out is not None:
         check_tables_folder(out)
-    tables = cohort.simulate(patients, seed).tables
+    blocks = [block.tables for block in cohort.simulate_blocks(patients, seed)]
+    tables = blocks[0].map(lambda name, _: pl.concat(getattr(block, name) for block in blocks))
     if out is not None:
         write_tables(tables, out)
     return tables
+
+
+def simulate_files(patients: int, seed: int, out: Path | str) -> int:
+    """The same files as `simulate`, with one block in memory at a time. Returns how many claims."""
+    blocks, claims = cohort.simulate_blocks(patients, seed), []
+    names = ("patients", "coverage", "claims", "observations")
+
+    def parts() -> Iterator[tuple[str, pl.DataFrame]]:
+        for block in blocks:
+            claims.append(block.tables.claims.height)
+            yield from ((name, getattr(block.tables, name)) for name in names)
+
+    write_mixed_parts(names, parts(), ATTRIBUTES, Path(out))
+    return sum(claims)
 
 
 def check(

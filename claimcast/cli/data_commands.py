@@ -28,11 +28,8 @@ def simulate(
     """Make a synthetic cohort with known hazards."""
     from claimcast.api import data
 
-    tables = data.simulate_tables(patients, seed, out)
-    print(
-        f"Wrote {tables.patients['patient_id'].n_unique():,} synthetic patients and "
-        f"{tables.claims.height:,} claims to {out}."
-    )
+    claims = data.simulate_files(patients, seed, out)
+    print(f"Wrote {patients:,} synthetic patients and {claims:,} claims to {out}.")
 
 
 @app.command("import")

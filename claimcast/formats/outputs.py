@@ -116,6 +116,18 @@ def write_parts(
     cautions: Sequence[str] = (),
 ) -> None:
     """Each table a part at a time. The `cautions` are repeated to whoever reads the claims."""
+    named = ((name, frame) for name, frames in parts.items() for frame in frames)
+    write_mixed_parts(list(parts), named, attributes, folder, cautions)
+
+
+def write_mixed_parts(
+    names: Sequence[str],
+    parts: Iterable[tuple[str, pl.DataFrame]],
+    attributes: Sequence[str],
+    folder: Path,
+    cautions: Sequence[str] = (),
+) -> None:
+    """As `write_parts`, where the parts of the tables with these names come in any order."""
     check_tables_folder(folder)
     paths = {name: folder / f"{name}.parquet" for name in COLUMNS}
     marks = {
@@ -123,21 +135,33 @@ def write_parts(
         own_tables.CAUTIONS_KEY: "\n".join(cautions),
     }
     with ExitStack() as stack:
-        drafts = {name: stack.enter_context(draft_of(paths[name])) for name in parts}
-        for name, frames in parts.items():
-            further = dict.fromkeys(attributes if name == "patients" else (), pl.String())
-            empty = pl.DataFrame(schema=COLUMNS[name] | further | COLUMNS[name])
-            schema = _as_documented(empty, empty).schema
-            with pyarrow.parquet.ParquetWriter(drafts[name], schema, compression="zstd") as writer:
-                for frame in frames:
-                    writer.write_table(_as_documented(frame, empty))
-                writer.add_key_value_metadata(marks)
+        drafts = {name: stack.enter_context(draft_of(paths[name])) for name in names}
+        _write_drafts(drafts, parts, attributes, marks)
         # Patients go first and come back last. Without them a folder is refused, so a crash in
         # between cannot leave a mix of old and new that would be read.
         for path in paths.values():
             path.unlink(missing_ok=True)
         for name in reversed(drafts):
             drafts[name].replace(paths[name])
+
+
+def _write_drafts(
+    drafts: Mapping[str, Path],
+    parts: Iterable[tuple[str, pl.DataFrame]],
+    attributes: Sequence[str],
+    marks: Mapping[str, str],
+) -> None:
+    with ExitStack() as stack:
+        empties, writers = {}, {}
+        for name, draft in drafts.items():
+            further = dict.fromkeys(attributes if name == "patients" else (), pl.String())
+            empty = empties[name] = pl.DataFrame(schema=COLUMNS[name] | further | COLUMNS[name])
+            schema = _as_documented(empty, empty).schema
+            writer = pyarrow.parquet.ParquetWriter(draft, schema, compression="zstd")
+            writers[name] = stack.enter_context(writer)
+            writer.add_key_value_metadata(marks)
+        for name, frame in parts:
+            writers[name].write_table(_as_documented(frame, empties[name]))
 
 
 def _as_documented(frame: pl.DataFrame, empty: pl.DataFrame) -> pyarrow.Table:

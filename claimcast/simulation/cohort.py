@@ -1,5 +1,6 @@
 """A synthetic cohort of older insured people, and the truth behind its claims."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
@@ -7,20 +8,25 @@ import numpy as np
 import polars as pl
 
 from claimcast.errors import ClaimcastError
-from claimcast.schemas.days import to_day
+from claimcast.progress import track
+from claimcast.schemas.days import NEVER, to_day
 from claimcast.schemas.tables import Tables
 from claimcast.simulation import joints, truth
+from claimcast.simulation.egfr import Kidneys, draw_kidneys
 from claimcast.simulation.eyes import bill_eye_care
 from claimcast.simulation.hazards import END, END_DATE, HAZARDS, START_DATE
+from claimcast.simulation.infections import bill_infections
 from claimcast.simulation.kidneys import bill_kidney_care
 from claimcast.simulation.ledger import Ledger
+from claimcast.simulation.operations import Operations, bill_operations
 from claimcast.simulation.paperwork import Insurer, as_date
 from claimcast.simulation.people import People, draw_people
-from claimcast.simulation.routine import bill_routine_care
+from claimcast.simulation.routine import bill_emergencies, bill_routine_care
 from claimcast.simulation.stays import Stays, bill_stays, draw_stays
+from claimcast.simulation.true_episodes import find_episodes
 
 MAX_PATIENTS = 5_000_000
-READMISSION_DAYS = 30
+BLOCK_PATIENTS = 20_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +37,10 @@ class Simulation:
     tables: Tables
     patient_ids: pl.Series
     people: People
+    kidneys: Kidneys
     unplanned_stays: Stays
+    operations: Operations
+    emergencies: tuple[np.ndarray, np.ndarray]  # who and when, of the visits that end at home
     # The day of each one's first cataract surgery, joint replacement and dialysis.
     first_days: dict[str, np.ndarray]
     joint_was_stay: np.ndarray
@@ -48,7 +57,7 @@ class Simulation:
             raise ClaimcastError(f"Choose a day from {START_DATE} to {END_DATE}.")
         people, day, days = self.people, to_day(as_of), max(horizons)
         if episode == "unplanned_admission":
-            risk = truth.admission_incidence(people, self.unplanned_stays, day, days)
+            risk = truth.admission_incidence(people, self.kidneys, self.unplanned_stays, day, days)
         elif episode == "cataract_surgery":
             risk = truth.cataract_incidence(people, self.first_days[episode], day, days)
         else:
@@ -58,19 +67,19 @@ class Simulation:
 
     def true_episodes(self) -> pl.DataFrame:
         """`patient_id`, `episode` and `start_date` of the built-in episodes since joining."""
-        stays, everyone = self._stays(), np.arange(len(self.people))
-        unplanned = pl.col("unplanned")
-        since_discharge = pl.col("start") - pl.col("end").shift().over("who")
-        found = {
-            "admission": stays,
-            "unplanned_admission": stays.filter(unplanned),
-            "readmission": stays.filter(unplanned & (since_discharge <= READMISSION_DAYS)),
-        }
+        joint = self.first_days["joint_replacement"]
+        found = find_episodes(
+            self.unplanned_stays,
+            self.operations,
+            self.emergencies,
+            np.where(joint >= self.people.joined, joint, NEVER),
+            self.joint_was_stay,
+        )
         for name, day in self.first_days.items():
-            found[name] = pl.DataFrame({"who": everyone, "start": day})
+            found[name] = pl.DataFrame({"who": np.arange(len(day)), "start": day})
         episodes = pl.concat(
             frame.select("who", "start", episode=pl.lit(name)) for name, frame in found.items()
-        )
+        ).unique()
         who, start = episodes["who"].to_numpy(), episodes["start"].to_numpy()
         last = np.minimum(self.people.death[who], END)
         return (
@@ -80,45 +89,63 @@ class Simulation:
             .sort(pl.all())
         )
 
-    def _stays(self) -> pl.DataFrame:
-        stays, who = self.unplanned_stays, np.flatnonzero(self.joint_was_stay)
-        day = self.first_days["joint_replacement"][who]
-        since_joining = day >= self.people.joined[who]
-        planned = pl.DataFrame({"who": who, "start": day, "end": day + joints.NIGHTS})
-        unplanned = pl.DataFrame({"who": stays.who, "start": stays.start, "end": stays.end})
-        both = [
-            planned.filter(since_joining).with_columns(unplanned=False),
-            unplanned.with_columns(unplanned=True),
-        ]
-        return pl.concat(both).sort("who", "start")
-
 
 def simulate(patients: int, seed: int) -> Simulation:
-    """Four years of claims, to 2025-12-31. The same arguments give the same cohort."""
+    """Four years of claims, to 2025-12-31, in one block. The same arguments give the same."""
+    _check(patients, seed)
+    return _simulate_block(patients, seed, earlier_patients=0)
+
+
+def simulate_blocks(patients: int, seed: int) -> Iterator[Simulation]:
+    """A cohort of any size in bounded memory. Blocks share no patient or claim id, and a cohort
+    that fits in one is that of `simulate`."""
+    _check(patients, seed)
+    return (
+        _simulate_block(min(BLOCK_PATIENTS, patients - earlier), seed, earlier)
+        for earlier in track(range(0, patients, BLOCK_PATIENTS), "Simulating")
+    )
+
+
+def _check(patients: int, seed: int) -> None:
     if not 1 <= patients <= MAX_PATIENTS:
         raise ClaimcastError(f"The number of patients must be from 1 to {MAX_PATIENTS:,}.")
     if seed < 0:
         raise ClaimcastError("The seed must be 0 or more.")
-    random = np.random.default_rng(seed)
+
+
+def _simulate_block(patients: int, seed: int, earlier_patients: int) -> Simulation:
+    random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[earlier_patients]))
     people, ledger = draw_people(random, patients), Ledger(random)
-    stays = draw_stays(random, people)
+    kidneys = draw_kidneys(random, people)
+    stays = draw_stays(random, people, kidneys)
 
     bill_routine_care(random, people, ledger)
-    bill_stays(random, people, stays, ledger)
-    cataract = bill_eye_care(random, people, ledger)
+    bill_stays(random, stays, ledger)
+    bill_infections(random, people, stays, ledger)
+    emergencies = bill_emergencies(random, people, stays, ledger)
     joint, joint_was_stay = joints.bill_joint_care(random, people, stays, ledger)
-    dialysis, egfr = bill_kidney_care(random, people, ledger)
+    operations = bill_operations(random, people, stays, joint, ledger)
+    first_days = {
+        "cataract_surgery": bill_eye_care(random, people, ledger),
+        "joint_replacement": joint,
+        "dialysis_start": bill_kidney_care(random, people, kidneys, stays, ledger),
+    }
 
-    insurer = Insurer(random, people)
+    insurer = Insurer(random, people, earlier_patients)
     tables = Tables.of(
         patients=insurer.patients(),
         coverage=insurer.coverage(),
         claims=insurer.claims(ledger.bills()),
-        observations=insurer.observations(egfr),
+        observations=insurer.observations(ledger.results()),
     )
-    first_days = {
-        "cataract_surgery": cataract,
-        "joint_replacement": joint,
-        "dialysis_start": dialysis,
-    }
-    return Simulation(tables, insurer.patient_ids, people, stays, first_days, joint_was_stay)
+    return Simulation(
+        tables,
+        insurer.patient_ids,
+        people,
+        kidneys,
+        stays,
+        operations,
+        emergencies,
+        first_days,
+        joint_was_stay,
+    )

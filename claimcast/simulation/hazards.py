@@ -17,8 +17,9 @@ YEAR = 365.25
 class Hazard:
     """yearly * exp(sum of log ratio * covariate), from the day after the state `after` begins.
 
-    `age` is in decades past 75, by calendar year; the other covariates are 0 or 1. Events are
-    drawn against the hazard on the last day, so only `female` may have a negative log ratio.
+    `age` is in decades past 75, by calendar year, and `frailty` is the log of a person's own
+    multiplier. Events are drawn against the hazard on the last day, so only `female` may have a
+    negative log ratio.
     """
 
     yearly: float
@@ -31,6 +32,10 @@ class Hazard:
         return rate * covariate(self.after) if self.after else rate
 
 
+# What a person has for life. No claim shows frailty: its mean is 1 and its variance 0.4.
+FRAILTIES, FRAILTY_SHARES = (0.4, 0.7, 1.0, 1.6, 3.0), (0.2, 0.31, 0.27, 0.16, 0.06)
+SOCIAL_SHARES = {"hardship": 0.14, "lives_alone": 0.28}
+
 # States that last once they begin. Each depends only on those above it.
 ONSETS = {
     "hypertension": Hazard(0.080, {"age": 0.2}),
@@ -42,6 +47,9 @@ ONSETS = {
     "heart_failure": Hazard(0.011, {"age": 0.5, "diabetes": 0.5, "kidney_disease": 0.5}),
     "copd": Hazard(0.012, {"age": 0.2}),
     "cancer": Hazard(0.007, {"age": 0.3}),
+    "coronary_disease": Hazard(0.009, {"female": -0.4, "high_cholesterol": 0.5, "diabetes": 0.4}),
+    "atrial_fibrillation": Hazard(0.008, {"age": 0.5, "heart_failure": 1.3}),
+    "anaemia": Hazard(0.007, {"age": 0.3, "kidney_disease": 0.9, "heart_failure": 0.8}),
     "cataract": Hazard(0.075, {"age": 0.5, "female": 0.2}),
     "biometry": Hazard(0.220, {"age": 0.3}, after="cataract"),
     "arthritis": Hazard(0.025, {"age": 0.2, "female": 0.3, "obesity": 0.6}),
@@ -64,9 +72,11 @@ DEATH = Hazard(
     },
 )
 ADMISSION = Hazard(
-    0.090,
+    0.080,
     {
         "age": 0.3,
+        "frailty": 1.0,
+        "hardship": 0.5,
         "diabetes": 0.3,
         "kidney_disease": 0.5,
         "heart_failure": 1.0,
@@ -78,14 +88,53 @@ ADMISSION = Hazard(
 FATAL_SHARE = 0.04
 
 # Added to ADMISSION for a time after an unplanned stay, and fixed on the day of discharge.
-RELAPSE = Hazard(1.100, {"heart_failure": 0.6, "nursing_facility": 0.6})
+# `congestion` is standard normal after a stay for heart failure, where BNP shows it, and else 0.
+RELAPSE = Hazard(
+    0.600,
+    {
+        "heart_failure_stay": 0.6,
+        "congestion": 0.4,
+        "nursing_facility": 0.5,
+        "kidney_disease": 0.4,
+        "anaemia": 0.4,
+        "atrial_fibrillation": 0.3,
+        "hardship": 0.4,
+        "lives_alone": 0.3,
+    },
+)
 RELAPSE_DAYS = 30
+# The share of relapses after a stay for a chronic illness that are for the same one.
+SAME_CAUSE_SHARE = 0.6
+
+# Added to ADMISSION too, as infarctions and strokes in equal shares. The deficit is in tens of
+# true eGFR under 60, and the loss is that of the past year, up to 12.
+KIDNEY_STRAIN = Hazard(0.010, {"egfr_deficit": 0.4, "egfr_loss": 0.13}, after="kidney_disease")
+
+# Visits that end at home.
+EMERGENCY = Hazard(
+    0.170, {"frailty": 1.0, "hardship": 0.6, "heart_failure": 0.4, "copd": 0.5, "depression": 0.4}
+)
+INFECTION = Hazard(0.240, {"frailty": 0.5, "diabetes": 0.4, "copd": 0.3, "cancer": 0.5})
+
+OPERATION = Hazard(0.210)
+# It multiplies the hazard of the operation's family.
+COMPLICATION = Hazard(1.0, {"age": 0.2, "frailty": 0.4, "diabetes": 0.5, "obesity": 0.4})
+COMPLICATION_DAYS = 30
 
 # After biometry this share have surgery, with each of these waits as likely as another.
 SURGERY_SHARE = 0.9
 SURGERY_WAITS = range(7, 43)
 
-HAZARDS = {**ONSETS, "death": DEATH, "unplanned_admission": ADMISSION, "relapse": RELAPSE}
+HAZARDS = {
+    **ONSETS,
+    "death": DEATH,
+    "unplanned_admission": ADMISSION,
+    "relapse": RELAPSE,
+    "kidney_strain": KIDNEY_STRAIN,
+    "emergency": EMERGENCY,
+    "infection": INFECTION,
+    "complication": COMPLICATION,
+}
 
 
 def age_covariate(birth_year: np.ndarray, day: np.ndarray | int) -> np.ndarray:

@@ -1,89 +1,97 @@
-"""Kidney disease: a falling eGFR, access surgery, and monthly dialysis."""
-
-from dataclasses import dataclass
+"""Kidney care: tests, the nephrologist whom many never see, access surgery, and dialysis."""
 
 import numpy as np
-import polars as pl
 from numpy.random import Generator
 
 from claimcast.schemas.days import NEVER
-from claimcast.simulation.hazards import END, START, YEAR
+from claimcast.simulation.egfr import Kidneys, measure
+from claimcast.simulation.hazards import END, START
 from claimcast.simulation.ledger import Ledger, lookup
 from claimcast.simulation.people import People, poisson_days, regular_days
-
-# Stable, slow and rapid disease: the share of each, and the eGFR that it loses in a year.
-SUBTYPE_SHARES = (0.5, 0.25, 0.25)
-YEARLY_LOSS = (0.7, 3.5, 9.0)
-LAB_NOISE = 2.5
-# The rest reach dialysis with no access prepared.
-PREPARED_SHARE = 0.7
+from claimcast.simulation.stays import Stays
 
 STAGES, STAGE_FLOORS = ("N185", "N184", "N1832", "N1831"), (15, 30, 45)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Decline:
-    """The true eGFR of those with kidney disease: a straight line from `level` on day `since`."""
-
-    since: np.ndarray
-    level: np.ndarray
-    daily_loss: np.ndarray
-
-    def on(self, place: np.ndarray, day: np.ndarray) -> np.ndarray:
-        return self.level[place] - self.daily_loss[place] * (day - self.since[place])
-
-    def reaches(self, egfr: np.ndarray) -> np.ndarray:
-        return self.since + np.ceil((self.level - egfr) / self.daily_loss).astype(np.int64)
+# The share who are ever referred, without and with hardship; and of those, who have access surgery.
+REFERRED_SHARES, PREPARED_SHARE = (0.68, 0.35), 0.85
+NEPHROLOGY = ("99214 80069 83970", "99215 80069 84156", "99214 80069 G0420")
 
 
 def bill_kidney_care(
-    random: Generator, people: People, ledger: Ledger
-) -> tuple[np.ndarray, pl.DataFrame]:
-    """Returns each person's first day of dialysis, had they lived, and everyone's eGFR results."""
+    random: Generator, people: People, kidneys: Kidneys, stays: Stays, ledger: Ledger
+) -> np.ndarray:
+    """Returns each person's first day of dialysis, had they lived."""
     who, onset = people.having("kidney_disease")
-    decline = _draw_decline(random, onset)
-    dialysis = decline.reaches(random.uniform(7, 11, len(who)))
+    dialysis = np.full(len(people), NEVER)
+    dialysis[who] = np.maximum(kidneys.falls_to(who, random.uniform(7, 11, len(who))), onset)
 
-    place, day = poisson_days(random, 2.5, decline.since, np.minimum(dialysis - 1, END))
-    new = np.flatnonzero(onset >= START)
-    place, day = np.concatenate([new, place]), np.concatenate([onset[new], day])
-    egfr = decline.on(place, day)
-    stage = lookup(STAGES, np.digitize(egfr, STAGE_FLOORS))
-    ledger.bill(who[place], day, stage, "99214 80069", 140)
-    results = [_results(random, who[place], day, egfr), _screening(random, people, ledger)]
+    _screen(random, people, kidneys, ledger)
+    _test_in_hospital(random, kidneys, stays, dialysis, ledger)
+    _bill_primary_care(random, people, kidneys, dialysis, ledger)
+    referral = _bill_nephrology(random, people, kidneys, dialysis, ledger)
 
-    access = dialysis - random.integers(45, 240, len(who))
-    prepared = random.random(len(who)) < PREPARED_SHARE
+    who = np.flatnonzero(dialysis != NEVER)
+    access = dialysis[who] - random.integers(45, 240, len(who))
+    prepared = (referral[who] < access - 14) & (random.random(len(who)) < PREPARED_SHARE)
     ledger.bill(who[prepared], access[prepared] - 14, "N185 Z01818", "93985", 250)
     surgery = ledger.pick(("36821", "36830"), prepared.sum())
     ledger.bill(who[prepared], access[prepared], "N185", surgery, 2_800, "outpatient")
-    ledger.bill(who[~prepared], dialysis[~prepared], "N186", "36558", 1_500, "outpatient")
+    ledger.bill(who[~prepared], dialysis[who[~prepared]], "N186", "36558", 1_500, "outpatient")
 
-    first = np.full(len(people), NEVER)
-    first[who] = np.where(dialysis < START, START + (dialysis - START) % 30, dialysis)
+    first = np.where(dialysis < START, START + random.integers(30, size=len(people)), dialysis)
     who, day = regular_days(first, 30)
     ledger.bill(who, day, "N186 Z992 D631", "90999", 3_300, "outpatient", end=day + 29)
     ledger.bill(who, day, "N186 Z992", "90960", 350)
-    return first, pl.concat(results)
+    return first
 
 
-def _draw_decline(random: Generator, onset: np.ndarray) -> Decline:
-    count = len(onset)
-    loss = random.choice(YEARLY_LOSS, count, p=SUBTYPE_SHARES) * random.lognormal(0, 0.2, count)
-    level = np.where(
-        onset < START, random.triangular(5, 35, 59, count), random.uniform(50, 59, count)
-    )
-    return Decline(np.maximum(onset, START), level, loss / YEAR)
-
-
-def _screening(random: Generator, people: People, ledger: Ledger) -> pl.DataFrame:
-    healthy_until = np.minimum(people.onsets["kidney_disease"] - 1, END)
-    who, day = poisson_days(random, 0.5, people.joined, healthy_until)
+def _screen(random: Generator, people: People, kidneys: Kidneys, ledger: Ledger) -> None:
+    who, day = poisson_days(random, 0.5, people.joined, np.minimum(kidneys.onset - 1, END))
     ledger.bill(who, day, "Z0189", "36415 80053", 20)
-    level = random.uniform(66, 98, len(people))
-    return _results(random, who, day, level[who] - (day - START) / YEAR)
+    ledger.observe(who, day, "egfr", measure(random, kidneys.on(who, day)))
 
 
-def _results(random: Generator, who: np.ndarray, day: np.ndarray, egfr: np.ndarray) -> pl.DataFrame:
-    measured = np.maximum(random.normal(egfr, LAB_NOISE), 2).round(1)
-    return pl.DataFrame({"who": who, "start": day, "value": measured})
+def _test_in_hospital(
+    random: Generator, kidneys: Kidneys, stays: Stays, dialysis: np.ndarray, ledger: Ledger
+) -> None:
+    """Acute illness lowers the result for a few days."""
+    reported = (random.random(len(stays.who)) < 0.3) & (stays.start < dialysis[stays.who])
+    who, day = stays.who[reported], stays.start[reported]
+    dip = 1 - random.beta(1.2, 9, len(who))
+    ledger.observe(who, day, "egfr", measure(random, kidneys.on(who, day) * dip))
+
+
+def _bill_primary_care(
+    random: Generator, people: People, kidneys: Kidneys, dialysis: np.ndarray, ledger: Ledger
+) -> None:
+    """The stage is listed second, after its cause."""
+    ill, onset = people.having("kidney_disease")
+    last = np.minimum(dialysis[ill] - 1, END)
+    place, day = poisson_days(random, 2.2, np.maximum(onset, START), last)
+    new = onset >= START
+    who, day = np.concatenate([ill[new], ill[place]]), np.concatenate([onset[new], day])
+    egfr = kidneys.on(who, day)
+    cause = lookup(("R809 ", "E1122 "), people.covariate("diabetes", who, day))
+    diagnoses = cause + lookup(STAGES, np.digitize(egfr, STAGE_FLOORS))
+    ledger.bill(who, day, diagnoses, "99213 80048", 120)
+    ledger.observe(who, day, "egfr", measure(random, egfr))
+
+
+def _bill_nephrology(
+    random: Generator, people: People, kidneys: Kidneys, dialysis: np.ndarray, ledger: Ledger
+) -> np.ndarray:
+    """The stage is listed first. Returns each person's day of referral."""
+    ill, onset = people.having("kidney_disease")
+    share = np.take(REFERRED_SHARES, people.traits["hardship"][ill])
+    due = np.maximum(kidneys.falls_to(ill, random.uniform(18, 38, len(ill))), onset)
+    referral = np.full(len(people), NEVER)
+    referral[ill] = np.where(random.random(len(ill)) < share, due, NEVER)
+
+    last = np.minimum(dialysis - 1, END)
+    who, day = poisson_days(random, 3, np.maximum(referral, START), last)
+    new = np.flatnonzero((referral >= START) & (referral <= last))
+    who, day = np.concatenate([new, who]), np.concatenate([referral[new], day])
+    egfr = kidneys.on(who, day)
+    stage = lookup(STAGES, np.digitize(egfr, STAGE_FLOORS))
+    ledger.bill(who, day, stage, ledger.pick(NEPHROLOGY, len(who)), 190)
+    ledger.observe(who, day, "egfr", measure(random, egfr))
+    return referral

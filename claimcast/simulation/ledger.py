@@ -1,4 +1,4 @@
-"""The care that was given, gathered as bills before any is sent."""
+"""The care that was given, gathered as bills and results before any is sent."""
 
 from collections.abc import Sequence
 
@@ -18,6 +18,7 @@ class Ledger:
     def __init__(self, random: Generator) -> None:
         self._random = random
         self._bills: list[pl.DataFrame] = []
+        self._results: list[pl.DataFrame] = []
 
     def pick(self, texts: Sequence[str], count: int) -> pl.Series:
         """At random, with the nth text 1/n as likely as the first, as with real codes."""
@@ -42,6 +43,17 @@ class Ledger:
         )
         named = {name: pl.lit(text) for name, text in (texts | columns).items()}
         self._bills.append(frame.with_columns(**named))
+
+    def observe(
+        self, who: np.ndarray, day: np.ndarray, code: str, value: np.ndarray, longest_lag: int = 4
+    ) -> None:
+        received = day + self._random.integers(longest_lag + 1, size=len(who))
+        columns = {"who": who, "start": day, "received_date": received}
+        frame = pl.DataFrame(columns | {"value": value.astype(float).round(1)})
+        self._results.append(frame.with_columns(code=pl.lit(code)))
+
+    def results(self) -> pl.DataFrame:
+        return pl.concat(self._results, rechunk=True)
 
     def bills(self) -> pl.DataFrame:
         return pl.concat(self._bills, how="diagonal", rechunk=True)

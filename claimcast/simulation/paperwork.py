@@ -10,12 +10,15 @@ from claimcast.simulation.hazards import END
 from claimcast.simulation.ledger import lookup
 from claimcast.simulation.people import People
 
+ATTRIBUTES = ("region", "care_team")
 REGIONS = ("north", "east", "south", "west")
 CARE_TEAMS = ("alder", "birch", "cedar", "elm", "hazel", "maple", "rowan", "willow")
 GAP_SHARE, LEAVER_SHARE = 0.07, 0.05
 
 MEDIAN_LAG = {"professional": 9, "outpatient": 14, "inpatient": 18, "pharmacy": 1}
 LONGEST_LAG = 120
+# Twice as many as a block of patients uses.
+CLAIM_IDS_A_PATIENT = 100
 REPLACED_SHARE, MISTAKEN_SHARE = 0.03, 0.01
 # A void may overtake its original by up to five days.
 CORRECTION_DELAYS, VOID_DELAYS = (1, 46), (-5, 46)
@@ -24,10 +27,11 @@ CORRECTION_DELAYS, VOID_DELAYS = (1, 46), (-5, 46)
 class Insurer:
     """Knows of a person only while it covers them."""
 
-    def __init__(self, random: Generator, people: People) -> None:
+    def __init__(self, random: Generator, people: People, earlier_patients: int) -> None:
         self._random, self._people = random, people
+        self._earlier_claims = earlier_patients * CLAIM_IDS_A_PATIENT
         count = len(people)
-        self.patient_ids = _numbered("P", count, digits=7)
+        self.patient_ids = _numbered("P", earlier_patients + np.arange(count), digits=7)
         # Cover lapses after `_lapse` and resumes on `_return`.
         fate = random.random(count)
         lapse = random.integers(people.joined + 30, END)
@@ -57,7 +61,7 @@ class Insurer:
             "region": lookup(REGIONS, self._team[who] % len(REGIONS)),
             "care_team": lookup(CARE_TEAMS, self._team[who]),
         }
-        return self._table("patients", pl.DataFrame(columns), "region", "care_team")
+        return self._table("patients", pl.DataFrame(columns), *ATTRIBUTES)
 
     def coverage(self) -> pl.DataFrame:
         """Each span is first reported open, and again when it has ended."""
@@ -74,13 +78,8 @@ class Insurer:
             "coverage", pl.concat([opened, spans]).filter(pl.col("start_date") <= END)
         )
 
-    def observations(self, egfr: pl.DataFrame) -> pl.DataFrame:
-        results = self._covered(egfr)
-        lag = pl.Series(self._random.integers(1, 5, results.height))
-        results = results.with_columns(
-            date="start", code=pl.lit("egfr"), received_date=pl.col("start") + lag
-        )
-        return self._table("observations", results)
+    def observations(self, results: pl.DataFrame) -> pl.DataFrame:
+        return self._table("observations", self._covered(results).with_columns(date="start"))
 
     def claims(self, bills: pl.DataFrame) -> pl.DataFrame:
         """Once every correction and void has arrived, the claims in force are the true bills."""
@@ -115,7 +114,7 @@ class Insurer:
         return bills.with_columns(
             code_lists.fill_null("").str.extract_all("[^ ]+"),
             # Shuffled, so that an id gives nothing away.
-            claim_id=_numbered("C", bills.height, digits=9).gather(random.permutation(len(who))),
+            claim_id=_numbered("C", self._earlier_claims + random.permutation(len(who)), digits=9),
             start_date="start",
             end_date=pl.Series(end),
             received_date=pl.Series(end + lag.astype(np.int64)),
@@ -160,5 +159,5 @@ def as_date(day: pl.Expr) -> pl.Expr:
     return pl.when(day <= END).then(day).cast(pl.Date)
 
 
-def _numbered(prefix: str, count: int, digits: int) -> pl.Series:
-    return prefix + pl.int_range(1, count + 1, eager=True).cast(pl.String).str.zfill(digits)
+def _numbered(prefix: str, positions: np.ndarray, digits: int) -> pl.Series:
+    return prefix + pl.Series(positions + 1).cast(pl.String).str.zfill(digits)

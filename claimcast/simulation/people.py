@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from claimcast.schemas.days import NEVER
+from claimcast.simulation import hazards
 from claimcast.simulation.hazards import DEATH, END, ONSETS, START, YEAR, Hazard, age_covariate
 
 # Conditions build up for ten years before the first claim.
@@ -20,6 +21,7 @@ class People:
     birth: np.ndarray
     birth_year: np.ndarray
     female: np.ndarray
+    traits: dict[str, np.ndarray]  # frailty and social circumstances, which never change
     joined: np.ndarray
     onsets: dict[str, np.ndarray]
     death: np.ndarray
@@ -31,6 +33,8 @@ class People:
         """The value that acts on `day`. A state acts from the day after it begins."""
         if name == "age":
             return age_covariate(self.birth_year[who], day)
+        if name in self.traits:
+            return self.traits[name][who]
         return self.female[who] if name == "female" else self.onsets[name][who] < day
 
     def having(self, state: str) -> tuple[np.ndarray, np.ndarray]:
@@ -41,16 +45,28 @@ class People:
     def first_event(
         self, random: Generator, hazard: Hazard, who: np.ndarray, since: np.ndarray
     ) -> np.ndarray:
-        """The day of each one's first event on or after `since`, by thinning (Lewis and Shedler,
-        1979): draw at the highest rate, and keep each draw in proportion to its own day's."""
+        """The day of each one's first event on or after `since`."""
+        first = np.full(len(who), NEVER)
+        np.minimum.at(first, *self._thinned(random, hazard, who, since))
+        return first
+
+    def events(self, random: Generator, hazard: Hazard) -> tuple[np.ndarray, np.ndarray]:
+        """Who and when, in that order, for every event since joining."""
+        who, day = self._thinned(random, hazard, np.arange(len(self)), self.joined)
+        order = np.lexsort((day, who))
+        return who[order], day[order]
+
+    def _thinned(
+        self, random: Generator, hazard: Hazard, who: np.ndarray, since: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Lewis and Shedler (1979): draw at the highest rate, and keep each draw in proportion
+        to its own day's."""
         highest = hazard.daily(lambda name: self.covariate(name, who, END))
         highest = np.broadcast_to(highest, who.shape)
         place, day = poisson_days(random, highest * YEAR, since, END)
         rate = hazard.daily(lambda name: self.covariate(name, who[place], day))
         kept = random.random(len(day)) * highest[place] < rate
-        first = np.full(len(who), NEVER)
-        np.minimum.at(first, place[kept], day[kept])
-        return first
+        return place[kept], day[kept]
 
 
 def poisson_days(
@@ -77,6 +93,10 @@ def draw_people(random: Generator, count: int) -> People:
         birth=birth,
         birth_year=birth.astype("M8[D]").astype("M8[Y]").astype(np.int64) + 1970,
         female=random.random(count) < 0.55,
+        traits={
+            "frailty": np.log(random.choice(hazards.FRAILTIES, count, p=hazards.FRAILTY_SHARES)),
+            **{name: random.random(count) < share for name, share in hazards.SOCIAL_SHARES.items()},
+        },
         joined=np.where(is_late, random.integers(START, END - 90, count), START),
         onsets={},
         death=np.full(count, NEVER),

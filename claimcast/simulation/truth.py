@@ -1,6 +1,7 @@
 """True cumulative incidence, worked out from the hazards day by day, with death competing.
 
-Each function looks only at what had happened by `day`, and averages over all that may follow.
+Each function knows what had happened by `day`, each person's traits, and the course of a kidney
+disease that has begun. It averages over all else that may follow.
 Results have a row a person and a column for each of the days `day + 1` to `day + days`.
 """
 
@@ -11,6 +12,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from claimcast.simulation import hazards
+from claimcast.simulation.egfr import Kidneys
 from claimcast.simulation.hazards import ADMISSION, DEATH, ILLNESSES, ONSETS, Hazard
 from claimcast.simulation.people import People
 from claimcast.simulation.stays import Stays
@@ -20,7 +22,9 @@ _STATES = np.arange(1 << len(ILLNESSES))
 _HAS = {name: (_STATES >> bit) % 2 == 1 for bit, name in enumerate(ILLNESSES)}
 
 
-def admission_incidence(people: People, stays: Stays, day: int, days: int) -> np.ndarray:
+def admission_incidence(
+    people: People, kidneys: Kidneys, stays: Stays, day: int, days: int
+) -> np.ndarray:
     """Of an unplanned admission. NaN for those in the middle of one."""
     free, died = _follow_illnesses(people, day, days, admission_share=1)
     # The relapse hazard is set by the last discharge, whatever illnesses come later.
@@ -31,9 +35,12 @@ def admission_incidence(people: People, stays: Stays, day: int, days: int) -> np
     relapse = np.zeros(len(people))
     relapse[stays.who[latest]] = stays.relapse[latest]
     exposed = np.minimum(np.arange(1, days + 1), (last_end + hazards.RELAPSE_DAYS - day)[:, None])
-    no_relapse = np.exp(-relapse[:, None] * exposed)
+    added = relapse[:, None] * exposed
+    ill = np.flatnonzero(kidneys.onset <= day)
+    added[ill] += np.cumsum(kidneys.strain(ill[:, None], day + np.arange(1, days + 1)), axis=1)
+    spared = np.exp(-added)
 
-    incidence = 1 - free * no_relapse - np.cumsum(died * no_relapse, axis=1)
+    incidence = 1 - free * spared - np.cumsum(died * spared, axis=1)
     incidence[last_end > day] = np.nan
     return incidence
 
@@ -78,7 +85,8 @@ def _follow_illnesses(
     """The chance of being alive and not yet admitted after each day, and that of dying on it
     before any admission. Only the given share of admissions counts."""
     state = sum((people.onsets[name] <= day) << bit for bit, name in enumerate(ILLNESSES))
-    traits = np.column_stack([people.birth_year, people.female, state])
+    frailty, hardship = people.traits["frailty"], people.traits["hardship"]
+    traits = np.column_stack([people.birth_year, people.female, state, frailty, hardship])
     kinds, kind = np.unique(traits, axis=0, return_inverse=True)
     share = np.equal.outer(_STATES, kinds[:, 2]).astype(float)  # by state and kind of person
     free, died = np.empty((2, days, len(kinds)))
@@ -88,19 +96,27 @@ def _follow_illnesses(
         if not np.array_equal(age, last_age):
             known = {name: has[:, None] for name, has in _HAS.items()}
             known |= {"age": age, "female": kinds[:, 1]}
+            known |= {"frailty": kinds[:, 3], "hardship": kinds[:, 4]}
             chance = partial(_chance, covariate=known.__getitem__)
-            admitted, dies = admission_share * chance(ADMISSION), chance(DEATH)
-            onsets = {name: chance(ONSETS[name]) for name in ILLNESSES}
-        share *= 1 - admitted
-        died[step] = (share * dies).sum(axis=0)
-        share *= 1 - dies
+            spared, dies = 1 - admission_share * chance(ADMISSION), chance(DEATH)
+            dying, living = spared * dies, spared * (1 - dies)
+            onsets = [np.broadcast_to(chance(ONSETS[name]), share.shape) for name in ILLNESSES]
+            onsets = [_split(onset, bit)[0] for bit, onset in enumerate(onsets)]
+        died[step] = np.einsum("sk,sk->k", share, dying)
+        share *= living
         free[step] = share.sum(axis=0)
         # Effects before their causes, since a new illness acts only from the next day.
-        for name in reversed(ILLNESSES):
-            falling_ill = (share * onsets[name])[~_HAS[name]]
-            share[~_HAS[name]] -= falling_ill
-            share[_HAS[name]] += falling_ill
+        for bit in reversed(range(len(ILLNESSES))):
+            well, ill = _split(share, bit)
+            falling_ill = well * onsets[bit]
+            well -= falling_ill
+            ill += falling_ill
     return free.T[kind], died.T[kind]
+
+
+def _split(values: np.ndarray, bit: int) -> np.ndarray:
+    """Views of the states without an illness, and of the same states with it."""
+    return values.reshape(-1, 2, 1 << bit, values.shape[1]).swapaxes(0, 1)
 
 
 def _chance(hazard: Hazard, covariate: Callable[[str], np.ndarray]) -> np.ndarray:

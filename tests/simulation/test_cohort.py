@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 import simple_icd_10_cm as icd
 
+from claimcast.api.data import simulate_files, simulate_tables
 from claimcast.errors import ClaimcastError
 from claimcast.formats.config_file import read_config
 from claimcast.formats.descriptions import describe
@@ -15,6 +16,7 @@ from claimcast.histories.episodes import EpisodeFinder
 from claimcast.histories.history import Histories
 from claimcast.schemas.codes import System, code_id
 from claimcast.schemas.tables import COLUMNS
+from claimcast.simulation import cohort as cohorts
 from claimcast.simulation.cohort import simulate
 from claimcast.simulation.hazards import END, END_DATE, START_DATE
 
@@ -58,8 +60,17 @@ def test_the_claims_give_back_the_true_episodes(cohort, found):
 def test_there_is_enough_of_every_episode_to_train_on(found):
     later = found.filter(pl.col("start_date") > START_DATE + timedelta(90))
     counts = dict(later["episode"].value_counts().rows())
-    assert counts.keys() == read_config().episodes.keys()
+    assert counts.keys() == set(read_config().predictable)
     assert min(counts.values()) >= 60
+
+
+def test_many_start_dialysis_with_no_kidney_care_and_many_with(cohort):
+    claims = cohort.tables.claims.with_columns(principal=pl.col("diagnoses").list.first())
+    seen = claims.filter(pl.col("principal").is_in(["N1831", "N1832", "N184", "N185"]))
+    started = cohort.true_episodes().filter(
+        pl.col("start_date") > START_DATE + timedelta(365), episode="dialysis_start"
+    )
+    assert 0.4 < started["patient_id"].is_in(seen["patient_id"].implode()).mean() < 0.8
 
 
 def test_the_paperwork_is_as_untidy_as_promised(cohort):
@@ -103,6 +114,17 @@ def test_the_seed_decides_everything():
     first, again, other = (simulate(50, seed).tables for seed in (1, 1, 2))
     assert all(frame.equals(getattr(again, name)) for name, frame in first)
     assert not first.claims.equals(other.claims)
+
+
+def test_blocks_are_different_people_and_the_same_in_files_as_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(cohorts, "BLOCK_PATIENTS", 40)
+    tables = simulate_tables(100, 1, None)
+    assert simulate_files(100, 1, tmp_path) == tables.claims.height
+    for name, frame in read_data(tmp_path):
+        assert frame.equals(getattr(tables, name).select(frame.columns))
+    assert len(tables.patient_ids()) == 100
+    assert tables.patients["birth_date"].n_unique() > 90
+    assert tables.claims.filter(action="original")["claim_id"].is_unique().all()
 
 
 @pytest.mark.parametrize("patients", [1, 2, 5])

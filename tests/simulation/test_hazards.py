@@ -1,5 +1,6 @@
 """The events that are drawn follow the hazards, and the true risks, that are stated."""
 
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -9,8 +10,10 @@ import pytest
 from lifelines import CoxPHFitter
 
 from claimcast.errors import ClaimcastError
-from claimcast.schemas.days import to_date, to_day
+from claimcast.schemas.days import NEVER, to_date, to_day
 from claimcast.simulation.cohort import simulate
+from claimcast.simulation.egfr import draw_kidneys
+from claimcast.simulation.families import FAMILIES
 from claimcast.simulation.hazards import ADMISSION, DEATH, END, HAZARDS, ILLNESSES, ONSETS, START
 from claimcast.simulation.people import draw_people
 from claimcast.simulation.stays import draw_stays
@@ -43,9 +46,38 @@ def test_lifelines_recovers_the_hazards_of_death_and_admission():
     random = np.random.default_rng(0)
     people = draw_people(random, 30_000)
     assert_follows(DEATH, people, people.death, np.full(len(people), END))
-    stays, first = draw_stays(random, people), np.full(len(people), END)
+    # With no strain from the kidneys, a first stay has no other hazard.
+    kidneys = replace(draw_kidneys(random, people), onset=np.full(len(people), NEVER))
+    stays, first = draw_stays(random, people, kidneys), np.full(len(people), END)
     np.minimum.at(first, stays.who, stays.start)
     assert_follows(ADMISSION, people, first, people.death)
+
+
+def test_kidney_strain_adds_infarctions_and_strokes_at_its_hazard():
+    random = np.random.default_rng(1)
+    people = draw_people(random, 10_000)
+    kidneys = draw_kidneys(random, people)
+    stays = draw_stays(random, people, kidneys)
+    ill, _ = people.having("kidney_disease")
+    days = np.arange(START, END, 10)
+    present = (people.joined[ill, None] <= days) & (days <= people.death[ill, None])
+    expected = 10 * (kidneys.strain(ill[:, None], days) * present).sum(axis=1)
+    vascular = stays.who[stays.are_for("stroke") | stays.are_for("myocardial_infarction")]
+    observed = np.bincount(vascular, minlength=len(people))[ill]
+    (slope, _), *_ = np.linalg.lstsq(np.column_stack([expected, present.sum(axis=1)]), observed)
+    assert slope == pytest.approx(1, abs=0.25)
+
+
+def test_complications_follow_the_risk_of_a_family_that_no_prefix_gives_away(cohort):
+    operations, prefixes = cohort.operations, []
+    for position, family in enumerate(FAMILIES.values()):
+        risk = operations.risk[operations.family == position]
+        happened = (operations.complication[operations.family == position] >= 0).sum()
+        assert abs(happened - risk.sum()) < 3.5 * np.sqrt(risk.sum())
+        assert risk.mean() == pytest.approx(1.2 * family.risk, rel=0.2)
+        prefixes.append({code[:3] for code in family.operations.split() if code.isdigit()})
+    assert min(map(len, prefixes)) >= 3
+    assert len(set.union(*prefixes)) < sum(map(len, prefixes))
 
 
 def risks_and_outcomes(cohort, episode, as_of, horizon):
@@ -80,5 +112,5 @@ def test_the_hazards_have_the_form_that_drawing_and_truth_rely_on(cohort):
         assert all(value > 0 for covariate, value in log_ratios.items() if covariate != "female")
         if name in (*ILLNESSES, "death", "unplanned_admission"):
             earlier = ILLNESSES[: ILLNESSES.index(name)] if name in ILLNESSES else ILLNESSES
-            assert log_ratios.keys() <= {"age", "female", *earlier}
+            assert log_ratios.keys() <= {"age", "female", "frailty", "hardship", *earlier}
             assert HAZARDS[name].after is None
