@@ -26,7 +26,7 @@ from claimcast.simulation.stays import Stays, bill_stays, draw_stays
 from claimcast.simulation.true_episodes import find_episodes
 
 MAX_PATIENTS = 5_000_000
-BLOCK_PATIENTS = 20_000
+BLOCK_PATIENTS = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
