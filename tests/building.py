@@ -2,17 +2,25 @@
 
 from datetime import date, timedelta
 
+import msgspec
 import polars as pl
 
 from claimcast.formats.config_file import read_config
 from claimcast.histories.history import Histories, Rows
 from claimcast.histories.standing import StandingFinder
 from claimcast.schemas.days import to_day
+from claimcast.schemas.definitions import Episode
 from claimcast.schemas.status import STATUS_NAMES
 from claimcast.schemas.tables import COLUMNS, Tables
 
 CONFIG = read_config()
 ZERO = to_day(date(2024, 1, 1))
+
+
+def configured(**definitions):
+    """The built-in episodes and these, each given as its TOML table would be."""
+    added = msgspec.convert(definitions, dict[str, Episode])
+    return msgspec.structs.replace(CONFIG, episodes=CONFIG.episodes | added)
 
 
 def on(day):

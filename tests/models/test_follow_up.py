@@ -3,7 +3,7 @@ import pytest
 
 from claimcast.histories.history import Rows
 from claimcast.models.cohort import Cohort, Landmarks, with_drawn_lag
-from claimcast.models.follow_up import Cause, FollowUp, Outcomes, run_out_days
+from claimcast.models.follow_up import Cause, FollowUp, Outcomes, grid_spacing, run_out_days
 from claimcast.models.sampling import sample_rows
 from tests.building import (
     CONFIG,
@@ -66,6 +66,25 @@ def test_readmission_rows_enter_late_on_a_clock_from_discharge():
     index = [patient(), covered(), stay(0, 5)]
     assert outcome([*index, stay(25, 26)], 12, "readmission") == (7, 20, Cause.EPISODE)
     assert outcome([*index, stay(36, 37)], 12, "readmission") == (7, 30, Cause.OTHER)
+
+
+def test_a_long_window_runs_from_its_own_anchor_and_closes():
+    name, index = "heart_failure_readmission", [patient(), covered(), stay(0, 5, diagnoses="I509")]
+    planned = stay(50, 55, admit="elective")
+    assert outcome([*index, planned, stay(205, 206)], 65, name) == (60, 200, Cause.EPISODE)
+    assert outcome([*index, stay(371, 372)], 5, name) == (0, 365, Cause.OTHER)
+
+
+def test_an_anchor_s_landmarks_are_close_and_outlive_its_void():
+    name, billed = "heart_failure_readmission", {"diagnoses": "I509", "claim_id": "x"}
+    records = stay(0, 5, **billed), stay(0, 5, **billed, action="void", received=90)
+    known = histories(patient(), covered(), *records, stay(0, 5, id="b"))
+    spacing = grid_spacing(CONFIG.episodes[name], 30)
+    rows = FollowUp(known, CONFIG, ZERO + 1000).grid(name, spacing, seed=0)
+    first = rows.day[0] - ZERO
+    assert 5 <= first < 10
+    assert (rows.day - ZERO).tolist() == list(range(first, 370, 5))
+    assert not rows.patient.any()
 
 
 def test_under_first_episode_another_type_ends_follow_up():

@@ -1,0 +1,16 @@
+import pytest
+
+from claimcast.errors import ClaimcastError
+from claimcast.models.choosing import _overlapping, check_names
+from tests.building import CONFIG
+
+
+def test_a_helper_cannot_be_trained_as_it_is():
+    with pytest.raises(ClaimcastError, match=r"`helper = false` under \[episodes.operation\]"):
+        check_names(["operation"], CONFIG)
+
+
+def test_stays_exclude_each_other_only_if_their_principal_diagnoses_differ():
+    assert _overlapping(["myocardial_infarction", "stroke", "ed_visit"], CONFIG) == {}
+    assert list(_overlapping(["stroke", "sepsis"], CONFIG)) == ["sepsis"]
+    assert list(_overlapping(["stroke", "unplanned_admission"], CONFIG)) == ["stroke"]
