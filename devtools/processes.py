@@ -9,7 +9,10 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from devtools.credentials import Credentials
 
 HOST = "127.0.0.1"
 START_SECONDS = 120
@@ -60,8 +63,14 @@ class Server(ABC):
 
     name: str
 
-    def __init__(self, folder: Path, port: int | None, settings: Mapping[str, str] | None) -> None:
-        self.folder = folder.resolve()
+    def __init__(
+        self,
+        folder: Path,
+        port: int | None = None,
+        credentials: "Credentials | None" = None,
+        settings: Mapping[str, str] | None = None,
+    ) -> None:
+        self.folder, self.credentials = folder.resolve(), credentials
         self.port = port or free_port()
         self.settings = dict(settings or {})
         self.settings_file = self.folder / "server.conf"

@@ -74,8 +74,7 @@ class KafkaServer(Server):
         credentials: Credentials | None = None,
         settings: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(folder, port, settings)
-        self.credentials = credentials
+        super().__init__(folder, port, credentials, settings)
         self.address = f"{HOST}:{self.port}"
         self.sasl_address = f"{HOST}:{free_port()}"
         self.mutual_tls_address = f"{HOST}:{free_port()}"
@@ -169,17 +168,13 @@ class RedisServer(Server):
 
     name = "Redis"
 
-    def __init__(
-        self,
-        folder: Path,
-        port: int | None = None,
-        credentials: Credentials | None = None,
-        settings: Mapping[str, str] | None = None,
-    ) -> None:
-        super().__init__(folder, port, settings)
-        self.credentials = credentials
-        self.data = self.folder / "data"
-        self.url = f"{'rediss' if credentials else 'redis'}://{HOST}:{self.port}/0"
+    @property
+    def data(self) -> Path:
+        return self.folder / "data"
+
+    @property
+    def url(self) -> str:
+        return f"{'rediss' if self.credentials else 'redis'}://{HOST}:{self.port}/0"
 
     def prepare(self) -> list[str]:
         program = find_program("redis-server", "redis-server")
@@ -235,5 +230,8 @@ class RedisServer(Server):
             "tls-key-file": json.dumps(str(self.credentials.server_key), ensure_ascii=False),
             "tls-ca-cert-file": json.dumps(str(self.credentials.ca), ensure_ascii=False),
             "tls-auth-clients": "optional",
+            "tls-cluster": "yes",
+            "tls-replication": "yes",
             "requirepass": self.credentials.password,
+            "masterauth": self.credentials.password,
         }

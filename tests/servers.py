@@ -9,6 +9,7 @@ import pytest
 
 from devtools.credentials import Credentials
 from devtools.processes import MissingProgram
+from devtools.redis_cluster import RedisCluster
 from devtools.servers import KafkaServer, RedisServer
 
 
@@ -37,6 +38,12 @@ def kafka(tmp_path_factory, credentials):
 def redis_server(tmp_path_factory):
     with skip_if_missing(), RedisServer(tmp_path_factory.mktemp("redis")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def redis_cluster(tmp_path_factory):
+    with skip_if_missing(), RedisCluster(tmp_path_factory.mktemp("redis-cluster")) as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="session")

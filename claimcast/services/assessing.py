@@ -2,17 +2,15 @@
 
 import logging
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from claimcast.histories.history import Histories
 from claimcast.histories.packing import unpack
+from claimcast.lists.marks import filters_on
 from claimcast.models.model import Model
 from claimcast.models.scoring import Scores, score
-from claimcast.schemas.codes import System, code_id
-from claimcast.schemas.sensitive import is_sensitive
 from claimcast.schemas.status import STATUS_NAMES, TIERS, Status
 from claimcast.schemas.updates import EpisodeRisk, Failure, Step
 from claimcast.services.logs import UNEXPECTED, fault
@@ -32,7 +30,7 @@ class Assessment(NamedTuple):
     attributes: dict[str, str]
     error: Failure | None = None
     corrections: int = 0
-    filters: dict[str, str] | None = None  # the attributes for the worklist; never published
+    filters: dict[str, str] | None = None  # attributes and flags, for the worklist; never published
 
     def published(self) -> dict[str, Any]:
         return {name: value for name, value in self._asdict().items() if name != "filters"}
@@ -80,25 +78,17 @@ def _assess(
         for name, scores in score(model, histories, rows).items()
     }
     attributes = histories.attributes(rows)
+    filters = filters_on(model.config, histories, rows, attributes)
     corrections = histories.corrections_by(day).tolist()
     return {
         histories.patient_ids[patient]: Assessment(
             {name: each[row] for name, each in risks.items()},
             {name: own[name] for name in output.attributes if name in own},
             corrections=corrections[patient],
-            filters={
-                name: value
-                for name, value in own.items()
-                if output.name_sensitive or name in output.attributes or not _is_sensitive(name)
-            },
+            filters=filters[row],
         )
         for row, (patient, own) in enumerate(zip(rows.patient.tolist(), attributes, strict=True))
     }
-
-
-@lru_cache(maxsize=1024)
-def _is_sensitive(attribute: str) -> bool:
-    return is_sensitive(code_id(System.OBSERVATION, attribute), attribute)
 
 
 def _episode_risks(scores: Scores, horizons: tuple[int, ...]) -> list[EpisodeRisk]:

@@ -29,6 +29,7 @@ REDIS_CONNECT_SECONDS = 5
 REDIS_REPLY_SECONDS = 30
 
 _BROKER = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?")
+_REDIS_PLACE = re.compile(r"^(rediss?://(?:[^/?#]*@)?)([^/?#]*)")
 
 
 def kafka_settings(address: str) -> dict[str, Any]:
@@ -75,6 +76,18 @@ def redis_client(url: str) -> redis.Redis:
     else:
         _refuse_unused(REDIS, TLS_VARIABLES, "the store's URL has no TLS. Begin it with rediss://")
     return redis.Redis.from_url(url, **options)
+
+
+def redis_urls(url: str) -> list[str]:
+    """A URL for each host. A cluster's may name several, with commas between them."""
+    place = _REDIS_PLACE.match(url)
+    if not place or "," not in place[2]:
+        return [url]
+    return [redis_url_at(url, host.strip()) for host in place[2].split(",")]
+
+
+def redis_url_at(url: str, host_and_port: str) -> str:
+    return _REDIS_PLACE.sub(lambda place: place[1] + host_and_port, url)
 
 
 def public_url(url: str) -> str:

@@ -1,6 +1,8 @@
 """Whether a store holds all that the published updates were made from, and where to read on."""
 
 import logging
+import time
+from collections import deque
 from collections.abc import Iterable
 
 from claimcast.errors import ClaimcastError
@@ -36,6 +38,32 @@ def bound_to(settings: Settings, link: Link) -> Settings:
     if settings.risks_topic_id != risks.id:
         settings = settings.with_everyone_due("backfill")  # the topic has none of them
     return settings.but(events_topic_id=events.id, risks_topic_id=risks.id)
+
+
+class Doubts:
+    """Whom a worker published around a failover, to publish them again.
+
+    For a moment both the old primary and the new one may serve a bucket. Neither knows of the
+    other's readings, so an update from the old one can overtake a better one unnoticed.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._failovers = store, store.failovers
+        self._lately: deque[tuple[float, list[str]]] = deque()
+        self.patient_ids: list[str] = []
+
+    def note_published(self, patient_ids: list[str]) -> None:
+        self._lately.append((time.monotonic(), patient_ids))
+
+    def review(self) -> None:
+        """After each check of the store."""
+        if self._failovers != self._store.failovers:
+            self._failovers = self._store.failovers
+            self.patient_ids += dict.fromkeys(id_ for _, ids in self._lately for id_ in ids)
+            self._lately.clear()
+        beyond_doubt = time.monotonic() - self._store.timing.lease_seconds / 2
+        while self._lately and self._lately[0][0] < beyond_doubt:
+            self._lately.popleft()
 
 
 class Continuity:

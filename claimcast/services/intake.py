@@ -64,13 +64,16 @@ class Intake:
         )
 
     def add_to(self, store: Store, cause: Cause, advance: Advance) -> None:
-        # Both come before the positions move, so a store that has the positions has them too.
+        # Before the positions move, so that a store which has the positions has the rest too.
+        self._add_rest(store)
+        store.add(self.records, cause, advance)
+        if self.tracks_coverage or self.erased:
+            self._add_rest(store)  # a failover just before `add` may have lost that alone
+
+    def _add_rest(self, store: Store) -> None:
         store.change(self._noted)
         if self.erased:
             store.erase(self.erased)
-        store.add(self.records, cause, advance)
-        if self.tracks_coverage:
-            store.change(self._noted)  # a store emptied just now would accept a first batch
 
     def _noted(self, settings: Settings) -> Settings:
         if self.tracks_coverage and not settings.tracks_coverage:

@@ -18,12 +18,12 @@ from claimcast.services import clock
 from claimcast.services.broker.cluster import Cluster, explain
 from claimcast.services.broker.inbox import Batch, Inbox, MovedError
 from claimcast.services.broker.link import Link, link_to
-from claimcast.services.continuity import Continuity
+from claimcast.services.continuity import Continuity, Doubts
 from claimcast.services.health import Limits, store_health
 from claimcast.services.intake import Intake, Message, read_messages
 from claimcast.services.logs import UNEXPECTED, fault, fields
 from claimcast.services.metrics import Metrics
-from claimcast.services.pipeline import Outgoing, Pipeline
+from claimcast.services.pipeline import SLICE, Outgoing, Pipeline
 from claimcast.services.stores.base import (
     BehindError,
     OutdatedError,
@@ -53,6 +53,7 @@ class Worker:
         self.store, self.options, self.first_model = store, options, model
         self.pipeline = Pipeline(store, self._deliver, options.limits.feed_days)
         self.metrics, self.is_stopping = Metrics(), False
+        self.doubts = Doubts(store)
         self.partitions: list[int] = []
         self._link: Link | None = None
 
@@ -98,6 +99,7 @@ class Worker:
 
     def _deliver(self, outgoing: list[Outgoing]) -> None:
         assert self._link is not None
+        self.doubts.note_published([message.patient_id for message in outgoing])
         self._link.send_updates([(message.patient_id, message.json) for message in outgoing])
         self.metrics.count_updates([message.update for message in outgoing])
 
@@ -176,8 +178,10 @@ class Shift:
 
     def rescore(self, floor: Positions) -> None:
         if self._has_due:
-            due = self.pipeline.due(self.options.today(), self.inbox.buckets)
+            doubted = self.worker.doubts.patient_ids
+            due = doubted[:SLICE] or self.pipeline.due(self.options.today(), self.inbox.buckets)
             self.pipeline.publish(due, self.options.today(), floor)
+            del doubted[:SLICE]
             self._has_due = bool(due)
 
     def _was_committed(self, record: Any) -> bool:
@@ -216,6 +220,7 @@ class Shift:
             raise errors.StaleMetadata  # a topic was made again, or has grown
         before = self.pipeline.model
         settings = self.continuity.verify([before, self.worker.first_model])
+        self.worker.doubts.review()
         model = self.pipeline.active_model(settings)
         if model.id != self.worker.metrics.model_id:
             logger.info("Scoring with the store's active model", extra=fields(model=model.id))
@@ -235,7 +240,7 @@ class Shift:
         self.worker.metrics.report(health, lag)
         self._has_due = self._is_whole
         self._audited = time.monotonic()
-        if lag > 0 or health.counts.due or not self._is_whole:
+        if lag > 0 or health.counts.due or self.worker.doubts.patient_ids or not self._is_whole:
             self._busy = self._audited
         elif self._audited - self._busy >= self.options.idle_seconds:
             self.inbox.commit(self.continuity.committed)

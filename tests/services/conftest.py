@@ -26,10 +26,10 @@ def other_model(model):
     return sealed(replace(model, episodes=doubled))
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(params=["sqlite", "redis_server", "redis_cluster"])
 def store(request, tmp_path):
-    is_redis = request.param == "redis"
-    url = request.getfixturevalue("redis_server").url if is_redis else f"sqlite:///{tmp_path}/s.db"
+    is_redis = request.param != "sqlite"
+    url = request.getfixturevalue(request.param).url if is_redis else f"sqlite:///{tmp_path}/s.db"
     with open_store(url, new_prefix(), timing=QUICK) as opened:
         yield opened
 

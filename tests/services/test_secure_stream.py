@@ -1,4 +1,4 @@
-"""The real commands, over TLS with SASL to Kafka and TLS with a password to Redis."""
+"""The real commands, over TLS with SASL to Kafka and TLS with a password to a Redis Cluster."""
 
 import json
 import os
@@ -10,11 +10,19 @@ import pytest
 
 from claimcast.formats.outputs import write_tables
 from devtools.comparing import differing
+from devtools.redis_cluster import RedisCluster
+from tests.servers import skip_if_missing
 from tests.services.harness import new_prefix
 
 
+@pytest.fixture(scope="module")
+def secure_cluster(tmp_path_factory, credentials):
+    with skip_if_missing(), RedisCluster(tmp_path_factory.mktemp("secure"), credentials) as cluster:
+        yield cluster
+
+
 @pytest.fixture
-def claimcast(kafka, secure_redis, credentials):
+def claimcast(kafka, secure_cluster, credentials):
     environment = os.environ | {
         "CLAIMCAST_PREFIX": new_prefix(),
         "CLAIMCAST_KAFKA": kafka.sasl_address,
@@ -23,7 +31,7 @@ def claimcast(kafka, secure_redis, credentials):
         "CLAIMCAST_KAFKA_USERNAME": credentials.username,
         "CLAIMCAST_KAFKA_PASSWORD": credentials.password,
         "CLAIMCAST_KAFKA_CA_FILE": str(credentials.ca),
-        "CLAIMCAST_STORE": secure_redis.url,
+        "CLAIMCAST_STORE": secure_cluster.url,
         "CLAIMCAST_REDIS_PASSWORD": credentials.password,
         "CLAIMCAST_REDIS_CA_FILE": str(credentials.ca),
     }

@@ -8,19 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import redis
 
 from claimcast.alerting import state
 from claimcast.alerting.ledger import Cells, Draft, Ledger
 from claimcast.errors import ClaimcastError
-from claimcast.services.connections import redis_client
 from claimcast.services.stores.base import StoreUnavailableError
+from claimcast.services.stores.nodes import Nodes
 
 _SQLITE = "sqlite:///"
 
 # ARGV: how many cells are expected, then a table, key and value for each of those and each change.
 # A table is a position in KEYS, and an empty value is an absent one.
-_COMMIT = """#!lua
+_COMMIT = b"""#!lua
 local first_change = 2 + 3 * tonumber(ARGV[1])
 for at = 2, first_change - 1, 3 do
     local found = redis.call('HGET', KEYS[tonumber(ARGV[at])], ARGV[at + 1])
@@ -41,7 +40,7 @@ def open_ledger(url: str, prefix: str = "claimcast") -> Ledger:
     ledger: Ledger = (
         SqliteLedger(str(Path(url.removeprefix(_SQLITE)).expanduser()))
         if url.startswith(_SQLITE)
-        else RedisLedger(redis_client(url), prefix)
+        else RedisLedger(Nodes(url, _COMMIT), prefix)
     )
     try:
         ledger.change(check_format)
@@ -62,10 +61,10 @@ def check_format(draft: Draft) -> None:
 
 
 @contextmanager
-def _outages(kind: type[Exception]) -> Iterator[None]:
+def _outages() -> Iterator[None]:
     try:
         yield
-    except kind as error:
+    except sqlite3.OperationalError as error:
         # The error's own text can quote a command, and so a patient.
         raise StoreUnavailableError(
             f"The store does not answer, or takes no writes ({type(error).__name__})."
@@ -75,17 +74,14 @@ def _outages(kind: type[Exception]) -> Iterator[None]:
 class RedisLedger(Ledger):
     """A hash a table. All share one cluster slot, as a cap and a patient change together."""
 
-    def __init__(self, client: Any, prefix: str) -> None:
-        self._client, self._prefix = client, f"{prefix}:{{alerts}}:"
-        self._commit = client.register_script(_COMMIT)
+    def __init__(self, nodes: Nodes, prefix: str) -> None:
+        self._nodes, self._prefix = nodes, f"{prefix}:{{alerts}}:"
 
     def get(self, table: str, keys: Collection[str]) -> list[bytes | None]:
-        with _outages(redis.RedisError):
-            return self._client.hmget(self._prefix + table, list(keys)) if keys else []
+        return self._nodes.one("HMGET", self._prefix + table, *keys) if keys else []
 
     def table(self, table: str) -> dict[str, bytes]:
-        with _outages(redis.RedisError):
-            found = self._client.hgetall(self._prefix + table)
+        found = self._nodes.one("HGETALL", self._prefix + table)
         return {key.decode(): raw for key, raw in found.items()}
 
     def commit(self, expected: Cells, changes: Cells) -> bool:
@@ -93,11 +89,11 @@ class RedisLedger(Ledger):
         arguments: list[Any] = [len(expected)]
         for (table, key), raw in (*expected.items(), *changes.items()):
             arguments += tables.setdefault(table, len(tables) + 1), key, raw or b""
-        with _outages(redis.RedisError):
-            return bool(self._commit([self._prefix + table for table in tables], arguments))
+        keys = [self._prefix + table for table in tables]
+        return bool(self._nodes.one(*self._nodes.call(keys, *arguments)))
 
     def close(self) -> None:
-        self._client.close()
+        self._nodes.close()
 
 
 class SqliteLedger(Ledger):
@@ -119,7 +115,7 @@ class SqliteLedger(Ledger):
         return dict(self._rows("SELECT key, value FROM alerts WHERE name = ?", table))
 
     def commit(self, expected: Cells, changes: Cells) -> bool:
-        with self._lock, _outages(sqlite3.OperationalError), self._db:
+        with self._lock, _outages(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             query = "SELECT value FROM alerts WHERE name = ? AND key = ?"
             for cell, raw in expected.items():
@@ -138,5 +134,5 @@ class SqliteLedger(Ledger):
         self._db.close()
 
     def _rows(self, query: str, *arguments: str) -> list[Any]:
-        with self._lock, _outages(sqlite3.OperationalError):
+        with self._lock, _outages():
             return self._db.execute(query, arguments).fetchall()

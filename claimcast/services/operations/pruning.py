@@ -42,9 +42,9 @@ def prune(store: Store, today: int, spare_days: int) -> Pruned:
             pruned_for=ids, pruned_before=max(before, settings.pruned_before or -NEVER)
         )
 
-    store.change(announce)
     patients = saved = 0
     for bucket in track(ALL_BUCKETS, "Pruning"):
+        store.change(announce)  # each time, as a failover can lose it and keep what was pruned
         for stored in store.histories(bucket):
             old = {id_: history for id_, history in stored.items() if split(history)}
             new = without_old(old, models, before)

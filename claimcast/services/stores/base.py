@@ -144,6 +144,7 @@ def lacking(reached: Positions, floor: Positions) -> list[str]:
 class Store(ABC):
     timing: Timing
     worklist: Worklist
+    failovers = 0  # how often `check` has found a server restarted or replaced
 
     @abstractmethod
     def add(self, records: Mapping[str, Sequence[bytes]], cause: Cause, advance: Advance) -> None:

@@ -1,21 +1,20 @@
 """The store in Redis. Each atomic step is one call of bucket.lua on one bucket."""
 
 import binascii
-import hashlib
 import itertools
+import time
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import partial
 from importlib.resources import files
 from typing import Any
 
 import msgspec
-import redis
 
 from claimcast.errors import ClaimcastError
 from claimcast.schemas.updates import Cause
+from claimcast.services.connections import public_url
 from claimcast.services.stores import base
 from claimcast.services.stores.base import (
     ALL_BUCKETS,
@@ -28,12 +27,12 @@ from claimcast.services.stores.base import (
     bucket_of,
     digest_of,
 )
+from claimcast.services.stores.nodes import Command, Nodes
 from claimcast.services.stores.records import distinct
 from claimcast.services.stores.worklist import Listing
 from claimcast.services.stores.worklist_in_redis import RedisWorklist, listing_arguments
 
-_SCRIPT = b"".join((files(__package__) / f"{n}.lua").read_bytes() for n in ("worklist", "bucket"))
-_SCRIPT_ID = hashlib.sha1(_SCRIPT, usedforsecurity=False).hexdigest()
+SCRIPT = b"".join((files(__package__) / f"{n}.lua").read_bytes() for n in ("worklist", "bucket"))
 _SLOTS = 16_384
 
 
@@ -45,24 +44,14 @@ def _hash_tags() -> list[int]:
     return [tags[bucket] for bucket in ALL_BUCKETS]
 
 
-@contextmanager
-def _outages() -> Iterator[None]:
-    try:
-        yield
-    except redis.RedisError as error:
-        # The error's own text can quote a command, and so a patient.
-        raise base.StoreUnavailableError(
-            f"Redis does not answer, or takes no writes ({type(error).__name__})."
-        ) from None
-
-
 class RedisStore(base.Store):
-    def __init__(self, client: Any, prefix: str, timing: base.Timing) -> None:
-        self.timing, self._client, self._prefix = timing, client, prefix
+    def __init__(self, nodes: Nodes, prefix: str, timing: base.Timing) -> None:
+        self.timing, self._nodes = timing, nodes
         self._keys = [f"{prefix}:{{{tag}}}" for tag in _hash_tags()]
-        self._revision = 0
+        self._last_read = 0, time.monotonic()  # its revision, and when
+        self._primaries: set[str] = set()  # ids that last as long as their processes
         update_key = partial(self._patient_key, "u")
-        self.worklist = RedisWorklist(self._run, self._send, update_key, f"{prefix}:audit")
+        self.worklist = RedisWorklist(self._run, nodes.send, update_key, f"{prefix}:audit")
 
     def add(self, records: Mapping[str, Sequence[bytes]], cause: Cause, advance: Advance) -> None:
         rows = _by_bucket((id_, b"".join(distinct(some))) for id_, some in records.items())
@@ -90,14 +79,14 @@ class RedisStore(base.Store):
             "read",
             _by_bucket((id_,) for id_ in dict.fromkeys(patient_ids)),
             *(edition or ("", "")),
-            # A rebuilt Redis may have a slower clock than the one that it replaces.
-            max(self._revision + 1, base.microseconds()),
+            self._least_revision(),
             self.timing.lease_seconds * 1e6,
             self.timing.edition_seconds * 1e6,
             msgspec.json.encode(floor),
         )
         readings = [Reading(id_.decode(), *rest) for found in replies for id_, *rest in found]
-        self._revision = max([self._revision, *(reading.revision for reading in readings)])
+        if readings:
+            self._last_read = max(reading.revision for reading in readings), time.monotonic()
         return readings
 
     def confirm(
@@ -133,84 +122,85 @@ class RedisStore(base.Store):
         return {name.decode(): min(int(one.get(name, 0)) for one in each) for name in each[0]}
 
     def latest(self, patient_id: str) -> bytes | None:
-        with _outages():
-            update = self._client.get(self._patient_key("u", patient_id))
+        update = self._nodes.one("GET", self._patient_key("u", patient_id))
         return update and zlib.decompress(update)
 
     def history(self, patient_id: str) -> bytes | None:
-        with _outages():
-            return self._client.get(self._patient_key("h", patient_id))
+        return self._nodes.one("GET", self._patient_key("h", patient_id))
 
     def histories(self, bucket: int, chunk: int = 1000) -> Iterator[dict[str, bytes]]:
-        with _outages():
-            marked = self._client.zscan_iter(f"{self._keys[bucket]}:marks", count=chunk)
-            ids = sorted({patient.decode() for patient, _ in marked})
-            for start in range(0, len(ids), chunk):
-                some = ids[start : start + chunk]
-                found = self._client.mget([self._patient_key("h", id_) for id_ in some])
-                yield {id_: history for id_, history in zip(some, found, strict=True) if history}
+        marked = self._nodes.one("ZRANGE", f"{self._keys[bucket]}:marks", 0, -1)
+        ids = sorted(patient.decode() for patient in marked)
+        for start in range(0, len(ids), chunk):
+            some = ids[start : start + chunk]
+            found = self._nodes.one("MGET", *(self._patient_key("h", id_) for id_ in some))
+            yield {id_: history for id_, history in zip(some, found, strict=True) if history}
 
     def shorten(self, changes: Mapping[str, tuple[bytes, bytes]]) -> list[str]:
         return _ids(self._run("shorten", _by_bucket((id_, *c) for id_, c in changes.items())))
 
     def get(self, name: str) -> bytes | None:
-        with _outages():
-            return self._client.get(f"{self._prefix}:{name}")
+        return self._nodes.one("GET", self._value_key(name))
 
     def swap(self, name: str, old: bytes | None, new: bytes) -> bool:
-        return bool(self._call([(f"{self._prefix}:{name}", "swap", old or b"", new)])[0])
+        return bool(self._nodes.one(*self._step(self._value_key(name), "swap", old or b"", new)))
 
     def check(self) -> None:
-        with _outages():
-            policy = self._client.info("memory")["maxmemory_policy"]
-            evicted = self._client.info("stats")["evicted_keys"]
-        if policy != "noeviction":
+        # A replica evicts nothing until it is promoted, so one look at the start is enough.
+        primaries, replicas = self._nodes.info(with_replicas=not self._primaries)
+        for url, info in (primaries | replicas).items():
+            self._check_node(public_url(url), info)
+        running = {info["run_id"] for info in primaries.values()}
+        self.failovers += bool(self._primaries - running)
+        self._primaries = running
+
+    def _check_node(self, url: str, info: dict[str, Any]) -> None:
+        if (policy := info["maxmemory_policy"]) != "noeviction":
             raise ClaimcastError(
-                f"Redis may evict histories: its maxmemory-policy is {policy}. Set it to "
+                f"Redis may evict histories: the maxmemory-policy of {url} is {policy}. Set it to "
                 "noeviction. If it has evicted any key, empty the store and reload it with "
                 "`claimcast backfill DATA`."
             )
         # The counter outlives a change of policy. It falls only when Redis restarts.
-        before = self.get("evicted")
+        name, evicted = f"evicted:{info['run_id']}", info["evicted_keys"]
+        before = self.get(name)
         if before is not None and evicted > int(before):
             raise ClaimcastError(
-                "Redis has evicted keys, so the store is not whole. Empty the store and reload it "
-                "with `claimcast backfill DATA`."
+                f"Redis at {url} has evicted keys, so the store is not whole. Empty the store and "
+                "reload it with `claimcast backfill DATA`."
             )
         if before is None or evicted < int(before):
-            self.swap("evicted", before, b"%d" % evicted)
+            self.swap(name, before, b"%d" % evicted)
 
     def close(self) -> None:
-        self._client.close()
+        self._nodes.close()
+
+    def _least_revision(self) -> int:
+        """A rebuilt or promoted Redis may have a slower clock than the one that it replaces."""
+        revision, at = self._last_read
+        return max(revision + 1 + int((time.monotonic() - at) * 1e6), base.microseconds())
 
     def _patient_key(self, kind: str, patient_id: str) -> str:
         digest = digest_of(patient_id)
         return f"{self._keys[bucket_of(digest)]}:{kind}:{digest}"
 
+    def _value_key(self, name: str) -> str:
+        """Beside a bucket, so that a node which loses a value loses the positions after it too."""
+        return f"{self._keys[0]}:v:{name}"
+
+    def _step(self, key: str, *arguments: Any) -> Command:
+        # While a slot moves, its keys are on two nodes, and a step could take a history on the
+        # other node for none. Both nodes then refuse a call that names a missing second key.
+        return self._nodes.call((key, f"{key}:never"), *arguments)
+
     def _run(self, step: str, rows: Mapping[int, list[Any]], *common: Any) -> list[Any]:
-        replies = self._call([(self._keys[b], step, *common, *row) for b, row in rows.items()])
+        calls = [self._step(self._keys[b], step, *common, *row) for b, row in rows.items()]
+        replies = self._nodes.send(calls)
         if b"behind" in replies:
             raise base.BehindError
         if b"outdated" in replies:
             raise base.OutdatedError
         return replies
-
-    def _call(self, calls: list[tuple[Any, ...]]) -> list[Any]:
-        return self._send([("EVALSHA", _SCRIPT_ID, 1, *call) for call in calls])
-
-    def _send(self, commands: list[tuple[Any, ...]]) -> list[Any]:
-        def send() -> list[Any]:
-            pipeline = self._client.pipeline(transaction=False)
-            for command in commands:
-                pipeline.execute_command(*command)
-            return pipeline.execute()
-
-        with _outages():
-            try:
-                return send()
-            except redis.exceptions.NoScriptError:
-                self._client.script_load(_SCRIPT)
-                return send()
 
 
 def _by_bucket(rows: Iterable[tuple[Any, ...]]) -> dict[int, list[Any]]:

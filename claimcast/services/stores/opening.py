@@ -5,10 +5,11 @@ from pathlib import Path
 
 from claimcast.errors import ClaimcastError
 from claimcast.services.access import check_redis_access
-from claimcast.services.connections import public_url, redis_client
+from claimcast.services.connections import public_url, redis_urls
 from claimcast.services.stores.base import Store, StoreUnavailableError, Timing
-from claimcast.services.stores.in_redis import RedisStore
+from claimcast.services.stores.in_redis import SCRIPT, RedisStore
 from claimcast.services.stores.in_sqlite import SqliteStore
+from claimcast.services.stores.nodes import Nodes
 
 IN_MEMORY = "sqlite:///:memory:"
 _SQLITE = "sqlite:///"
@@ -26,9 +27,12 @@ def open_store(
             "The store's URL must look like redis://HOST:PORT/0, sqlite:///relative/file.db or "
             "sqlite:////absolute/file.db."
         )
-    check_redis_access(url)
-    store = RedisStore(redis_client(url), prefix, timing)
+    for seed in (seeds := redis_urls(url)):
+        check_redis_access(seed)
+    store = RedisStore(nodes := Nodes(url, SCRIPT), prefix, timing)
     try:
+        for other in set(nodes.primaries()) - set(seeds):
+            check_redis_access(other)
         store.settings()
     except StoreUnavailableError as error:
         raise StoreUnavailableError(

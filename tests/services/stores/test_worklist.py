@@ -102,6 +102,7 @@ def test_erasing_drops_everything_at_once_even_with_a_score_under_way(store, by_
     assert store.worklist.entries([digest_of("c")])[digest_of("c")].contacts == {}
 
 
+@pytest.mark.parametrize("store", ["sqlite", "redis_server"], indirect=True)
 def test_no_trace_of_the_erased_is_left_in_the_index(store, redis_server, tmp_path):
     def everything():
         if files := list(tmp_path.glob("s.db*")):
@@ -110,7 +111,7 @@ def test_no_trace_of_the_erased_is_left_in_the_index(store, redis_server, tmp_pa
         read = {b"hash": client.hgetall, b"set": client.smembers, b"string": client.get}
         return b"".join(
             key + repr(read.get(client.type(key), lambda k: client.zrange(k, 0, -1))(key)).encode()
-            for key in client.keys(f"{store._prefix}:*")
+            for key in client.keys(store._keys[0].partition(":")[0] + ":*")
         )
 
     put(store, "secret-id", 0.2, team="secret-team")
