@@ -11,6 +11,7 @@ from claimcast.errors import ClaimcastError
 
 if TYPE_CHECKING:
     from claimcast.api.backtest import backtest
+    from claimcast.api.call_lists import call_list
     from claimcast.api.codes import similar_codes
     from claimcast.api.data import check, episodes, simulate
     from claimcast.api.export import export
@@ -25,6 +26,7 @@ __all__ = [
     "Producer",
     "Subscriber",
     "backtest",
+    "call_list",
     "check",
     "curves",
     "episodes",
@@ -41,6 +43,7 @@ __all__ = [
 
 _HOMES = {
     "api.backtest": ("backtest",),
+    "api.call_lists": ("call_list",),
     "api.codes": ("similar_codes",),
     "api.data": ("check", "episodes", "simulate"),
     "api.export": ("export",),

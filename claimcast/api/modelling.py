@@ -1,10 +1,10 @@
 """Training, recalibrating and predicting."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import polars as pl
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 logger = logging.getLogger(__name__)
+Result = TypeVar("Result")
 
 # A day this far past the newest record is worth a warning: feeds and extracts come monthly at most.
 _STALE_DAYS = 45
@@ -104,6 +105,10 @@ class Forecast:
         self._rows: Rows = self._histories.known_on(to_day(self.as_of))
         for mismatch in mismatches(self.model, self._histories, to_day(self.as_of)):
             logger.warning(mismatch)
+
+    def apply(self, work: Callable[[Histories, Rows], Result]) -> list[Result]:
+        """`work` on each part of the patients."""
+        return [work(self._histories, self._rows)]
 
     def predictions(self) -> pl.DataFrame:
         return prediction_frame(self.model, self._histories, self._rows)

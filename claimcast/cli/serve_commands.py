@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from claimcast.cli.list_command import ListsFile
 from claimcast.cli.options import date_option
 from claimcast.cli.stream_options import (
     LOCAL_STORE,
@@ -74,6 +75,7 @@ def serve(
         Path | None, _file_option("CLAIMCAST_TOKENS_FILE", "A user's name and token on each line.")
     ] = None,
     rules: RulesFile = None,
+    lists: ListsFile = None,
     tls_cert: Annotated[
         Path | None, _file_option("CLAIMCAST_TLS_CERT_FILE", "Serve HTTPS with this certificate.")
     ] = None,
@@ -99,6 +101,7 @@ def serve(
     options = Options(
         *(store, named, load_model(model) if model else None, kafka, prefix, read_rules(rules)),
         *(Limits(feed_days, rescoring_hours), tls_cert, tls_key),
+        lists=lists,
     )
     with serving(listen(host, port), options) as served:
         stopping = stop_on_signals()

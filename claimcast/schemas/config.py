@@ -9,7 +9,9 @@ from msgspec import Meta
 from claimcast.errors import ClaimcastError
 from claimcast.schemas.care_management import CareManagement
 from claimcast.schemas.conditions import Condition
+from claimcast.schemas.criteria import Criteria
 from claimcast.schemas.definitions import SOURCES, Episode, Stays, check_episodes
+from claimcast.schemas.lists import CallList, check_lists, laid_over
 from claimcast.schemas.sections import Days, FollowUpDays, Section, Share
 
 MOST_STRETCHES = 4
@@ -75,9 +77,12 @@ class Config(Section, frozen=True):
     training: Training = Training()
     output: Output = Output()
     care_management: CareManagement = CareManagement()
+    flags: dict[str, Criteria] = {}
+    lists: dict[str, CallList] = {}
 
     def __post_init__(self) -> None:
         check_episodes(self.episodes)
+        check_lists(self.lists, self.flags, self.episodes)
 
     @property
     def predictable(self) -> list[str]:
@@ -101,10 +106,10 @@ def parse_config(built_in: str, user: str, source: str) -> Config:
                     f"{source}: `{section}` must be inside a section, such as [output]. "
                     "See docs/configuration.md."
                 )
-            merged[section] = merged.get(section, {}) | {
-                key: _episode(merged["episodes"], key, value) if section == "episodes" else value
-                for key, value in settings.items()
-            }
+            known = merged.get(section, {})
+            if lay := {"episodes": _episode, "lists": laid_over}.get(section):
+                settings = {key: lay(known, key, value) for key, value in settings.items()}
+            merged[section] = known | settings
         return msgspec.convert(merged, Config)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise ClaimcastError(f"{source}: {error}. See docs/configuration.md.") from None

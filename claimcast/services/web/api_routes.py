@@ -12,7 +12,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from claimcast.schemas.alerts import Digest, Notice
 from claimcast.schemas.updates import RiskUpdate
 from claimcast.services.stores.worklist import Contact
-from claimcast.services.web import exchange, feeds, fhir, listing
+from claimcast.services.web import call_lists, exchange, feeds, fhir, listing
 from claimcast.services.web.contacts import set_contact
 from claimcast.services.web.looking_back import update_as_of
 from claimcast.services.web.openapi import answers, takes_events
@@ -39,6 +39,12 @@ AsOf = Annotated[
     str | None, Query(description="Recompute for a past day, from what had been received by then.")
 ]
 Cursor = Annotated[int, Query(ge=0, lt=2**53, description="The page before's `next_cursor`.")]
+Limit = Annotated[int, Query(ge=1, le=listing.MOST_ROWS)]
+Show = Annotated[listing.Show, Query(description="`to_call` leaves out those marked before today.")]
+Flags = Annotated[tuple[str, ...], Query(description="Only those with this flag. May be repeated.")]
+Group = Annotated[
+    str | None, Query(description=f"Only this group; `{call_lists.NO_GROUP}` for those in none.")
+]
 
 router = APIRouter(prefix="/v1", dependencies=[Depends(_user)])
 
@@ -86,10 +92,9 @@ def get_worklist(
     user: User,
     episode: str,
     horizon: Annotated[int | None, Query(description="In days. Default: the shortest.")] = None,
-    show: Annotated[
-        listing.Show, Query(description="`to_call` leaves out those marked before today.")
-    ] = "all",
-    limit: Annotated[int, Query(ge=1, le=listing.MOST_ROWS)] = 50,
+    flag: Flags = (),
+    show: Show = "all",
+    limit: Limit = 50,
     cursor: Cursor = 0,
 ) -> Response:
     """Highest risk first. Any other parameter filters by an attribute, as in `care_team=elm`."""
@@ -97,9 +102,31 @@ def get_worklist(
     episode = listing.check_episode(model, episode)
     horizon = listing.check_horizon(model, episode, horizon)
     filters = listing.filters_in(site, request.query_params.multi_items())
-    query = listing.Query(episode, horizon, filters, show, limit, cursor)
+    query = listing.Query(
+        episode, horizon, filters, show, limit, cursor, listing.check_flags(model, flag)
+    )
     page = listing.worklist_page(site, query)
     site.audit(user, "worklist", [row.patient_id for row in page.patients])
+    return _json(page)
+
+
+@router.get("/lists/{name}", responses=answers(call_lists.ListPage))
+def get_list(
+    request: Request,
+    site: TheSite,
+    user: User,
+    name: str,
+    group: Group = None,
+    show: Show = "all",
+    limit: Limit = 50,
+    cursor: Cursor = 0,
+) -> Response:
+    """A call list, such as `crash_start`: the patients that `claimcast list` writes."""
+    if request.query_params.keys() - set(call_lists.PARAMETERS):
+        raise RequestError(422, f"A list takes only: {', '.join(call_lists.PARAMETERS)}.")
+    query = call_lists.query_of(call_lists.plan_for(site, name), group, show, limit, cursor)
+    page = call_lists.list_page(site, query)
+    site.audit(user, "list", [row.patient_id for row in page.patients])
     return _json(page)
 
 

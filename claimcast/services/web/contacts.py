@@ -35,7 +35,8 @@ def set_contact(
     model, today, contact = site.active_model(), to_date(site.today()), None
     if kind:
         # Within 30 days of one discharge there can be another, which needs a call of its own.
-        is_brief = model.config.episodes[episode].within_days
+        window = model.config.episodes[episode].within_days
+        is_brief = window is not None and window <= CONTACT_DAYS["contacted"]
         days = days or CONTACT_DAYS["snoozed" if is_brief else kind]
         now = site.latest(patient_id).episodes.get(episode)
         contact = Contact(kind, user, today, today + timedelta(days), now.risk if now else {})

@@ -3,6 +3,7 @@
 import polars as pl
 
 from claimcast.formats.outputs import for_spreadsheets
+from claimcast.services.web.call_lists import ListPage
 from claimcast.services.web.listing import ATTRIBUTE, WorklistPage, raising
 
 
@@ -12,12 +13,14 @@ def as_csv(page: WorklistPage) -> bytes:
         warnings.append(f"Not everyone had been scored today ({page.unscored:,} to go).")
     columns: dict[str, list[object]] = {
         "patient_id": [row.patient_id for row in rows],
+        **({"place": [row.place for row in rows]} if isinstance(page, ListPage) else {}),
         "episode": [page.episode] * len(rows),
         "as_of": [row.as_of for row in rows],
         f"risk_{page.horizon}": [row.risk for row in rows],
         "tier": [row.tier for row in rows],
         "median_days": [row.median_days for row in rows],
         "reasons": ["; ".join(reason.text for reason in raising(row.reasons)) for row in rows],
+        "flags": [" ".join(row.flags) or None for row in rows],
         "contact": [row.contact and row.contact.kind for row in rows],
         "contact_by": [row.contact and row.contact.by for row in rows],
         "contact_until": [row.contact and row.contact.until for row in rows],

@@ -59,6 +59,8 @@ def _notes(update: RiskUpdate, episode: EpisodeRisk) -> list[str]:
     # Not `qualitativeRisk`: a tier is a rank among patients, and HL7's codes are likelihoods.
     if episode.tier:
         notes.append(f"Tier: {episode.tier}")
+    if episode.expected_count is not None and episode.risk:
+        notes.append(words.expected_count(episode.expected_count, list(episode.risk)[-1]))
     for reason in episode.reasons[:-1]:
         notes.append(f"{'Raises' if reason.weight > 0 else 'Lowers'} the risk: {reason.text}")
     if update.feed_stale:

@@ -1,5 +1,6 @@
 """A page of the worklist, from a request's parameters."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from datetime import date
 from typing import Annotated, Literal, NamedTuple
@@ -9,6 +10,8 @@ import numpy as np
 from msgspec import Meta
 
 from claimcast.alerting.rules import horizons_of
+from claimcast.lists import marks
+from claimcast.lists.plans import settled
 from claimcast.models.model import Model
 from claimcast.schemas.days import to_date
 from claimcast.schemas.names import plain_name
@@ -23,7 +26,7 @@ from claimcast.services.web.site import Site
 
 MOST_ROWS = 1_000
 MOST_PASSED_OVER = 5_000  # marked patients; then the page ends short, with a cursor
-PARAMETERS = ("episode", "horizon", "show", "limit", "cursor")
+PARAMETERS = ("episode", "horizon", "flag", "show", "limit", "cursor")
 ATTRIBUTE = "attribute."  # for an attribute that has the name of a parameter
 
 Show = Literal["all", "to_call"]
@@ -36,6 +39,7 @@ class Query(NamedTuple):
     show: Show
     limit: int
     cursor: int
+    flags: tuple[str, ...] = ()
 
 
 class Row(msgspec.Struct):
@@ -51,7 +55,9 @@ class Row(msgspec.Struct):
     as_of: date
     model: str
     attributes: dict[str, str]
+    flags: list[str]
     contact: Contact | None
+    place: Annotated[int | None, Meta(description="On a call list, from 1 in each group.")] = None
 
 
 class WorklistPage(msgspec.Struct):
@@ -93,6 +99,27 @@ def check_horizon(model: Model, episode: str, horizon: int | None) -> int:
     return horizon or horizons[0]
 
 
+def check_flags(model: Model, given: Iterable[str]) -> tuple[str, ...]:
+    flags = tuple(dict.fromkeys(name.strip().lower() for name in given if name.strip()))
+    if not set(flags) <= model.config.flags.keys():
+        raise RequestError(422, f"`flag` must be one of: {', '.join(model.config.flags)}.")
+    return flags
+
+
+def flags_beside(model: Model, episode: str) -> list[str]:
+    """A list's flag is shown only with its episode: most people rightly have no kidney care."""
+    lists = [settled(model.config, name) for name in model.config.lists]
+    used = {flag for each in lists for flag in each.flags}
+    own = {flag for each in lists if each.episode == episode for flag in each.flags}
+    return [flag for flag in model.config.flags if flag in own or flag not in used]
+
+
+def distinct_horizons(model: Model, episode: str) -> list[int]:
+    """Past the one that covers an episode's window, the risk is the same."""
+    horizons, window = horizons_of(model, episode), model.config.episodes[episode].within_days
+    return horizons[: bisect_left(horizons, window) + 1] if window else horizons
+
+
 def filters_in(site: Site, parameters: Iterable[tuple[str, str]]) -> dict[str, str]:
     """Every other parameter is an attribute. One that is ignored would give a wrong list."""
     filters: dict[str, str] = {}
@@ -118,8 +145,11 @@ def parameter_of(attribute: str) -> str:
 
 
 def worklist_page(site: Site, query: Query) -> WorklistPage:
+    return page_of(site, query, *_entries(site, query, to_date(site.today())))
+
+
+def page_of(site: Site, query: Query, entries: list[Entry], cursor: int | None) -> WorklistPage:
     today, health = to_date(site.today()), site.health()
-    entries, cursor = _entries(site, query, today)
     updates = site.store.worklist.updates([entry.patient_id for entry in entries])
     rows = [
         _row(e, updates[e.patient_id], query, today) for e in entries if e.patient_id in updates
@@ -140,16 +170,17 @@ def worklist_page(site: Site, query: Query) -> WorklistPage:
 
 def _entries(site: Site, query: Query, today: date) -> tuple[list[Entry], int | None]:
     worklist, ranking = site.store.worklist, ranking_of(query.episode, query.horizon)
+    filters = query.attributes | marks.filters_for(query.flags)
     kept: dict[str, Entry] = {}
     start, size, passed_over = query.cursor, query.limit, 0
     while True:
-        ranked: list[Ranked] = worklist.ranked(ranking, query.attributes, start, size + 1)
+        ranked: list[Ranked] = worklist.ranked(ranking, filters, start, size + 1)
         digests = [digest_of(one.patient_id) for one in ranked[:size]]
         entries = worklist.entries(digests)
         for one, digest in zip(ranked, digests, strict=False):
             if len(kept) == query.limit:
                 return list(kept.values()), one.rank
-            if (entry := entries.get(digest)) and _is_shown(entry, one.risk, query, today):
+            if (entry := entries.get(digest)) and is_shown(entry, one.risk, query, today):
                 kept[digest] = entry
             else:
                 passed_over += 1
@@ -160,7 +191,7 @@ def _entries(site: Site, query: Query, today: date) -> tuple[list[Entry], int | 
             return list(kept.values()), start
 
 
-def _is_shown(entry: Entry, risk: float, query: Query, today: date) -> bool:
+def is_shown(entry: Entry, risk: float, query: Query, today: date) -> bool:
     """Today's marks stay in view, so that rows keep their places and a slip can be undone."""
     contact = contact_of(entry, query.episode, query.horizon, risk, today)
     return query.show == "all" or contact is None or contact.on == today
@@ -175,7 +206,8 @@ def _row(entry: Entry, json: bytes, query: Query, today: date) -> Row | None:
         return None
     return Row(
         *(entry.patient_id, risk, found.risk, found.tier, found.expected_days, median_days(found)),
-        *(found.reasons, update.as_of, update.model, entry.attributes),
+        *(found.reasons, update.as_of, update.model),
+        *(marks.attributes_in(entry.attributes), marks.flags_in(entry.attributes)),
         contact_of(entry, query.episode, query.horizon, risk, today),
     )
 

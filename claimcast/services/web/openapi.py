@@ -11,6 +11,7 @@ from claimcast.schemas.event_types import Event
 from claimcast.schemas.updates import RiskUpdate
 from claimcast.services.stores.worklist import Contact
 from claimcast.services.web import feeds
+from claimcast.services.web.call_lists import ListPage
 from claimcast.services.web.listing import WorklistPage
 
 
@@ -20,7 +21,7 @@ class Problem(msgspec.Struct):
     detail: str
 
 
-_TYPES = [Problem, Event, feeds.Receipt, RiskUpdate, WorklistPage, Contact, list[Notice]]
+_TYPES = [Problem, Event, feeds.Receipt, RiskUpdate, WorklistPage, ListPage, Contact, list[Notice]]
 _SCHEMAS, _COMPONENTS = msgspec.json.schema_components(
     _TYPES, ref_template="#/components/schemas/{name}"
 )

@@ -9,8 +9,8 @@ from claimcast.alerting.rules import horizons_of
 from claimcast.schemas.alerts import Digest
 from claimcast.schemas.days import to_date
 from claimcast.services.stores.base import digest_of
-from claimcast.services.web import listing
-from claimcast.services.web.api_routes import Cursor, TheSite
+from claimcast.services.web import call_lists, listing
+from claimcast.services.web.api_routes import Cursor, Flags, Group, Limit, TheSite
 from claimcast.services.web.contacts import set_contact
 from claimcast.services.web.export import as_csv
 from claimcast.services.web.portrait import portrait_of
@@ -33,20 +33,36 @@ def _query(
     episode: str | None = None,
     horizon: int | None = None,
     show: listing.Show = "to_call",
-    limit: Annotated[int, Query(ge=1, le=listing.MOST_ROWS)] = A_DAY_OF_CALLS,
+    flag: Flags = (),
+    limit: Limit = A_DAY_OF_CALLS,
     cursor: Cursor = 0,
 ) -> listing.Query:
     model = site.active_model()
     usual = next((name for name in model.episodes if horizons_of(model, name)), "")
     episode = listing.check_episode(model, episode or usual)
     # The horizon of the episode that was shown before may be one that this episode lacks.
-    horizon = horizon if horizon in horizons_of(model, episode) else None
+    horizon = horizon if horizon in listing.distinct_horizons(model, episode) else None
     horizon = listing.check_horizon(model, episode, horizon)
     filters = listing.filters_in(site, request.query_params.multi_items())
-    return listing.Query(episode, horizon, filters, show, limit, cursor)
+    return listing.Query(
+        episode, horizon, filters, show, limit, cursor, listing.check_flags(model, flag)
+    )
+
+
+def _list_query(
+    site: TheSite,
+    _: SignedIn,
+    name: str,
+    group: Group = None,
+    show: listing.Show = "to_call",
+    limit: Limit = A_DAY_OF_CALLS,
+    cursor: Cursor = 0,
+) -> call_lists.Query:
+    return call_lists.query_of(call_lists.plan_for(site, name), group, show, limit, cursor)
 
 
 TheQuery = Annotated[listing.Query, Depends(_query)]
+ListQuery = Annotated[call_lists.Query, Depends(_list_query)]
 
 
 def _is_refresh(request: Request) -> bool:
@@ -63,6 +79,20 @@ def _freshness(site: Site) -> dict[str, Any]:
     }
 
 
+def _tabs(site: Site) -> dict[str, Any]:
+    model = site.active_model()
+    return {
+        "model": model.id,
+        "episodes": [name for name in model.episodes if horizons_of(model, name)],
+        "lists": call_lists.names_of_lists(site),
+    }
+
+
+def _download(found: listing.WorklistPage, name: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}-{found.today}.csv"'}
+    return Response(as_csv(found), media_type="text/csv", headers=headers)
+
+
 @router.get("/")
 def show_worklist(request: Request, site: TheSite, session: SignedIn, query: TheQuery) -> Response:
     model, found = site.active_model(), listing.worklist_page(site, query)
@@ -76,14 +106,14 @@ def show_worklist(request: Request, site: TheSite, session: SignedIn, query: The
         request,
         "worklist",
         query=query,
-        view=view | chosen,
+        view=view | chosen | {"flag": query.flags},
         found=found,
-        model=model.id,
-        episodes=[name for name in model.episodes if horizons_of(model, name)],
-        horizons=horizons_of(model, query.episode),
+        horizons=listing.distinct_horizons(model, query.episode),
+        flags=list(dict.fromkeys([*listing.flags_beside(model, query.episode), *query.flags])),
         choices=choices,
         main=MAIN_ATTRIBUTE if MAIN_ATTRIBUTE in choices else None,
         most_rows=listing.MOST_ROWS,
+        **_tabs(site),
         **_freshness(site),
     )
 
@@ -92,9 +122,42 @@ def show_worklist(request: Request, site: TheSite, session: SignedIn, query: The
 def export_worklist(site: TheSite, session: SignedIn, query: TheQuery) -> Response:
     found = listing.worklist_page(site, query._replace(limit=listing.MOST_ROWS))
     site.audit(session.user, "export", [row.patient_id for row in found.patients])
-    name = f"{query.episode}-{query.horizon}-days-{found.today}.csv"
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(as_csv(found), media_type="text/csv", headers=headers)
+    return _download(found, f"{query.episode}-{query.horizon}-days")
+
+
+@router.get("/list")
+def show_list(request: Request, site: TheSite, session: SignedIn, query: ListQuery) -> Response:
+    plan, found, is_refresh = query.plan, None, _is_refresh(request)
+    groups = call_lists.groups_in(site, plan)
+    if groups is not None or query.group is not None:  # of very many, one must be chosen
+        found = call_lists.list_page(site, query, is_refresh)
+        site.audit(session.user, "list", [row.patient_id for row in found.patients], is_refresh)
+    group = call_lists.NO_GROUP if query.group == "" else query.group
+    limit = query.limit if query.limit != A_DAY_OF_CALLS else None
+    return page(
+        request,
+        "list",
+        query=query,
+        view={"name": plan.name, "group": group, "show": query.show, "limit": limit},
+        found=found,
+        groups=groups,
+        no_group=call_lists.NO_GROUP,
+        **_tabs(site),
+        **_freshness(site),
+    )
+
+
+@router.get("/list.csv")
+def export_list(site: TheSite, session: SignedIn, query: ListQuery) -> Response:
+    found = call_lists.list_page(site, query._replace(limit=call_lists.MOST_EXPORTED))
+    if found.next_cursor:
+        raise RequestError(
+            422,
+            f"Over {call_lists.MOST_EXPORTED:,} patients are on this list. Export one group, or "
+            "run `claimcast list`.",
+        )
+    site.audit(session.user, "export", [row.patient_id for row in found.patients])
+    return _download(found, query.plan.name)
 
 
 @router.get("/patient")

@@ -5,17 +5,18 @@ from datetime import date
 
 import numpy as np
 
-from claimcast.alerting.rules import horizons_of
 from claimcast.histories.history import Histories, Rows
 from claimcast.histories.packing import unpack
+from claimcast.lists import marks
 from claimcast.models.model import Model
 from claimcast.schemas.alerts import Alert, Withdrawal
 from claimcast.schemas.days import to_date, to_day
+from claimcast.schemas.definitions import Episode
 from claimcast.schemas.tables import SEXES
 from claimcast.schemas.updates import RiskUpdate
 from claimcast.services.stores.base import LOST, TOO_LONG, digest_of
 from claimcast.services.stores.worklist import Contact
-from claimcast.services.web import charts, looking_back, timeline
+from claimcast.services.web import charts, listing, looking_back, timeline
 from claimcast.services.web.contacts import contact_of
 from claimcast.services.web.site import Site
 
@@ -26,8 +27,10 @@ class Portrait:
     episode: str
     horizon: int | None
     horizons: tuple[int, ...]
+    definitions: dict[str, Episode]
     notices: list[Alert | Withdrawal]
     attributes: dict[str, str] = field(default_factory=dict)
+    flags: list[str] = field(default_factory=list)
     contact: Contact | None = None
     age: int | None = None
     sex: str | None = None
@@ -46,12 +49,15 @@ def portrait_of(site: Site, patient_id: str, episode: str | None, horizon: int |
     model = site.model(update.model)
     if episode is None or episode not in update.episodes:
         episode = _most_pressing(update)
-    horizons = horizons_of(model, episode)
+    horizons = listing.distinct_horizons(model, episode)
     horizon = horizon if horizon in horizons else next(iter(horizons), None)
     notices = site.desk.of_patient(patient_id)
-    portrait = Portrait(update, episode, horizon, model.config.output.horizons, notices)
+    config = model.config
+    portrait = Portrait(update, episode, horizon, config.output.horizons, config.episodes, notices)
     for entry in site.store.worklist.entries([digest_of(patient_id)]).values():
-        portrait.attributes = entry.attributes
+        portrait.attributes = marks.attributes_in(entry.attributes)
+        beside = listing.flags_beside(model, episode)
+        portrait.flags = [flag for flag in marks.flags_in(entry.attributes) if flag in beside]
         risk = update.episodes[episode].risk.get(str(horizon), 0)
         portrait.contact = contact_of(entry, episode, horizon, risk, to_date(site.today()))
     usual = model.profile.mean_incidence.get(episode, ())

@@ -15,7 +15,7 @@ from claimcast.services.web import charts, listing, words
 
 def link(path: str, /, **parameters: Any) -> str:
     given = {name: value for name, value in parameters.items() if value}
-    return f"{path}?{urlencode(given)}" if given else path
+    return f"{path}?{urlencode(given, doseq=True)}" if given else path
 
 
 _TEMPLATES = jinja2.Environment(

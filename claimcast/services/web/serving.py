@@ -12,6 +12,7 @@ from typing import NamedTuple
 import uvicorn
 
 from claimcast.errors import ClaimcastError
+from claimcast.lists.plans import with_lists
 from claimcast.models.model import Model
 from claimcast.schemas.alerts import Rules
 from claimcast.services import clock, registry
@@ -43,6 +44,7 @@ class Options(NamedTuple):
     tls_key: Path | None = None
     today: Callable[[], int] = clock.today
     notice: str = ""
+    lists: Path | None = None
 
 
 class Served(NamedTuple):
@@ -85,9 +87,13 @@ def _open_site(stack: ExitStack, options: Options) -> Site:
         raise ClaimcastError(f"{error} To start a new one, give --model FOLDER.") from None
     if model and (active := registry.offer(store, model).active) and active.model != model.id:
         logger.warning("--model is not in use. To change, run `claimcast model activate`.")
+    if options.lists and (in_use := store.settings().active):
+        with_lists(
+            registry.stored_model(store, in_use.model).config, options.lists
+        )  # to refuse it now
     ledger = stack.enter_context(open_ledger(options.store, options.prefix))
     desk = AlertDesk(store, ledger, options.rules)
-    return Site(store, desk, options.limits, options.today, options.notice)
+    return Site(store, desk, options.limits, options.today, options.notice, options.lists)
 
 
 def _server(app: Callable[..., object], options: Options) -> uvicorn.Server:

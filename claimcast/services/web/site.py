@@ -4,11 +4,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
 
 from claimcast.errors import ClaimcastError
+from claimcast.lists.marks import is_mark
 from claimcast.models.model import Model
 from claimcast.schemas.updates import RiskUpdate
 from claimcast.services import clock
@@ -50,10 +52,12 @@ class Site:
         limits: Limits,
         today: Callable[[], int] = clock.today,
         notice: str = "",
+        lists_file: Path | None = None,
     ) -> None:
         """`notice` is shown on every page."""
         self.store, self.desk, self.limits, self.today = store, desk, limits, today
         self.notice, self.hub, self.metrics = notice, Hub(), Metrics()
+        self.lists_file = lists_file
         self.model = lru_cache(maxsize=2)(partial(stored_model, store))
         self._health: _Recent[Health] = _Recent(1)
         self._choices: _Recent[dict[str, list[str] | None]] = _Recent(30)
@@ -75,7 +79,8 @@ class Site:
         # While a small store fills, each count of patients may bring a new value.
         patients = min((health := self.health()).counts.patients, 10_000)
         question = patients, health.counts.due == 0
-        return self._choices.get(question, self.store.worklist.choices, anew)
+        found = self._choices.get(question, self.store.worklist.choices, anew)
+        return {name: values for name, values in found.items() if not is_mark(name)}
 
     def latest(self, patient_id: str) -> RiskUpdate:
         if (json := self.store.latest(patient_id)) is None:

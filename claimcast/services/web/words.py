@@ -3,10 +3,12 @@
 import math
 from datetime import date
 
+from claimcast.schemas.definitions import Episode
+
 NOT_SCORED = {
     "in_episode": "This episode is under way, or ended too recently for another to be counted.",
     "already_had": "The patient has had this episode, which happens only once.",
-    "outside_window": "This is scored only in the days after a discharge from hospital.",
+    "outside_window": "This is scored only after a stay or an operation, or for some patients.",
     "not_covered": "The patient is not covered today, so their claims would not reach us.",
     "dead": "The patient has died.",
     "awaiting_patient": "Records have come, but not yet the patient's own with a birth date.",
@@ -16,7 +18,7 @@ STATUSES = {
     "at_risk": "No risk at this horizon",
     "in_episode": "In the episode",
     "already_had": "Already had it",
-    "outside_window": "No recent discharge",
+    "outside_window": "Does not apply",
     "not_covered": "Not covered",
     "dead": "Died",
     "awaiting_patient": "No patient record",
@@ -28,6 +30,34 @@ FAILURES = {
     "scoring_failed": "Scoring failed. It is tried again with their next claim, or tomorrow.",
     "update_too_large": "The result was too large to publish.",
 }
+_TITLES = {"ed_visit": "Emergency visit", "myocardial_infarction": "Heart attack"}
+
+
+def not_scored(status: str, definition: Episode) -> str:
+    if status != "outside_window":
+        return NOT_SCORED[status]
+    limits = ["for patients who meet its criteria"] if definition.eligible else []
+    if definition.after and definition.within_days:
+        anchor = "hospital stay" if definition.after == "admission" else title(definition.after)
+        window = horizon(definition.within_days)
+        limits.append(f"for {window} after each {anchor.lower()}, or until it happens")
+    return f"This is scored only {' and '.join(limits)}." if limits else NOT_SCORED[status]
+
+
+def expected_count(count: float, days: int | str) -> str:
+    within = f"within {horizon(days)}, counting repeats"
+    if count >= 0.995:
+        return f"Expect about {count:.{int(count < 9.95)}f} {within}."
+    number = f"about {100 * count:.0f}" if count > 0.005 else "fewer than 1"
+    return f"Among 100 such patients, expect {number} {within}."
+
+
+def frailty(times: float) -> str:
+    """Never by that name, which to a nurse means something else."""
+    often = "less often than" if times < 0.8 else "about as often as"
+    if times >= 1.25:
+        often = f"about {times:.1f} times as often as"
+    return f"Their own record suggests that they have these {often} others of their age and sex."
 
 
 def percent(risk: float) -> str:
@@ -59,7 +89,7 @@ def day(when: date) -> str:
 
 
 def title(name: str) -> str:
-    return sentence(name.replace("_", " "))
+    return _TITLES.get(name) or sentence(name.replace("_", " "))
 
 
 def sentence(text: str) -> str:

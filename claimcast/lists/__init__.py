@@ -1,0 +1,1 @@
+"""Call lists: who is on one, offline and on the stream."""

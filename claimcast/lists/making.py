@@ -1,0 +1,44 @@
+"""A list from histories, a part at a time."""
+
+import numpy as np
+import polars as pl
+
+from claimcast.histories.history import Histories, Rows
+from claimcast.lists.marks import flags_on
+from claimcast.lists.plans import CANDIDATE, DECIMALS, Plan
+from claimcast.models.model import Model
+from claimcast.models.prediction_tables import reasons_as_text
+from claimcast.models.scoring import score, score_in_chunks
+from claimcast.schemas.status import TIERS
+
+
+def part_of_list(
+    model: Model, plan: Plan, histories: Histories, rows: Rows
+) -> tuple[pl.DataFrame, set[str]]:
+    """The list as if these rows were everybody, and the groups that the rows are in."""
+    groups = [own.get(plan.group_by, "") for own in histories.attributes(rows)]
+    flagged = np.flatnonzero(flags_on(model.config, plan.flags, histories, rows).all(axis=1))
+    horizon = model.config.output.horizons.index(plan.horizon)
+    risks = [
+        scores[plan.episode].risk[:, horizon]
+        for _, scores in score_in_chunks(model, histories, rows[flagged], reasons=False)
+    ]
+    candidates = pl.DataFrame(
+        {
+            "patient_id": pl.Series(histories.patient_ids, dtype=pl.String).gather(
+                rows.patient[flagged]
+            ),
+            "group": pl.Series(groups, dtype=pl.String).gather(flagged),
+            "risk": np.concatenate(risks).round(DECIMALS),
+        },
+        schema=CANDIDATE,
+    )
+    chosen = plan.choose(candidates.with_columns(row=flagged).drop_nans("risk"))
+    # Reasons cost more than risks, so only the chosen get them.
+    scores = score(model, histories, rows[chosen["row"].to_numpy()])[plan.episode]
+    described = chosen.drop("row").with_columns(
+        pl.Series("tier", TIERS).gather(scores.tier),
+        pl.Series("expected_days", scores.expected_days, nan_to_null=True),
+        pl.Series("reasons", [reasons_as_text(some) for some in scores.reasons], pl.String),
+    )
+    return described, set(groups)

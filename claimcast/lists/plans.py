@@ -1,0 +1,144 @@
+"""A list's definition, settled for one model."""
+
+import math
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from claimcast.alerting.rules import horizons_of
+from claimcast.errors import ClaimcastError
+from claimcast.lists.marks import may_show
+from claimcast.models.model import Model
+from claimcast.schemas.config import Config
+from claimcast.schemas.lists import CallList, group_key, laid_over
+from claimcast.schemas.names import plain_name
+from claimcast.schemas.status import TIERS
+
+# Risks are compared as they are published, so that a served list equals the offline one.
+DECIMALS = 8
+CANDIDATE = {"patient_id": pl.String, "group": pl.String, "risk": pl.Float64}
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    episode: str
+    horizon: int
+    least_risk: float
+    flags: tuple[str, ...]
+    group_by: str
+    capacity: float  # infinite if there is none
+    capacities: dict[str, int]  # by `group_key`
+
+    def room_in(self, group: str) -> float:
+        return self.capacities.get(group_key(group), self.capacity)
+
+    def in_words(self, group: str | None = None) -> str:
+        flags = "".join(f" and {flag.replace('_', ' ')}" for flag in self.flags)
+        floor = f"{100 * self.least_risk:.3g}% or more" if self.least_risk else "any size"
+        text = f"those with a {self.horizon}-day risk of {floor}{flags}"
+        each = f" for each {self.group_by.replace('_', ' ')}" if self.group_by else ""
+        if group is None and self.capacities:
+            return f"{text}, up to the capacity{each}."
+        room, each = (self.capacity, each) if group is None else (self.room_in(group), "")
+        return f"{text}, up to {room:,}{each}." if room < math.inf else f"{text}."
+
+    def unknown_groups(self, groups: Iterable[str]) -> str | None:
+        """A warning, since a misspelt team would get the wrong capacity."""
+        unknown = sorted(self.capacities.keys() - {"", *map(group_key, groups)})
+        if not unknown:
+            return None
+        return f"`capacities` names a {self.group_by} that nobody has: {', '.join(unknown)}."
+
+    def choose(self, candidates: pl.DataFrame) -> pl.DataFrame:
+        """Those who fit, highest risk first, with their `place` in their group. Choosing again
+        among the chosen of several parts gives what choosing among all would."""
+        groups = candidates["group"].unique()
+        keys = {group: group_key(group) for group in groups}
+        rooms = {group: float(self.room_in(group)) for group in groups}
+        key = pl.col("group").replace_strict(keys, return_dtype=pl.String)
+        return (
+            candidates.filter(pl.col("risk") >= self.least_risk)
+            .sort("risk", "patient_id", descending=[True, False])
+            .with_columns(place=pl.col("risk").cum_count().over(key).cast(pl.Int64))
+            .filter(
+                pl.col("place") <= pl.col("group").replace_strict(rooms, return_dtype=pl.Float64)
+            )
+        )
+
+
+def with_lists(config: Config, file: Path | str | None) -> Config:
+    """The model's configuration, under a file of what may change without training."""
+    if file is None:
+        return config
+    try:
+        given = tomllib.loads(Path(file).read_text("utf-8-sig"))
+        lists, costs = given.pop("lists", {}), given.pop("care_management", {})
+        if given or not (isinstance(lists, dict) and isinstance(costs, dict)):
+            raise ValueError("only [lists.NAME] and [care_management] can change without training")
+        before = config.care_management
+        return msgspec.structs.replace(
+            config,
+            lists=config.lists
+            | {name: laid_over(config.lists, name, lists[name]) for name in lists},
+            care_management=msgspec.convert(msgspec.to_builtins(before) | costs, type(before)),
+        )
+    except (OSError, ValueError, msgspec.ValidationError) as error:
+        cause = getattr(error, "strerror", error)
+        raise ClaimcastError(f"{file}: {cause}. See docs/lists.md.") from None
+
+
+def plan_of(model: Model, config: Config, name: str) -> Plan:
+    """`config` is the model's, from `with_lists`. Refuses a list that the model cannot fill."""
+    name = name.strip().lower()
+    if name not in config.lists:
+        raise ClaimcastError(f"There is no list of that name. Lists: {', '.join(config.lists)}.")
+    wanted = settled(config, name)
+    if fault := why_not(model, wanted):
+        raise ClaimcastError(f"The list {name} cannot be made: {fault}")
+    floors = [wanted.least_risk]
+    if wanted.least_tier:
+        cut = model.episodes[wanted.episode].tier_cuts[TIERS.index(wanted.least_tier) - 1]
+        floors.append(round(cut, DECIMALS) + 0.5 / 10**DECIMALS)  # a tier starts above its cut
+    return Plan(
+        name,
+        wanted.episode,
+        wanted.horizon or horizons_of(model, wanted.episode)[-1],
+        max(floors),
+        wanted.flags,
+        plain_name(wanted.group_by),
+        math.inf if wanted.capacity is None else wanted.capacity,
+        {group_key(group): room for group, room in wanted.capacities.items()},
+    )
+
+
+def settled(config: Config, name: str) -> CallList:
+    """With what it takes from [care_management] filled in."""
+    wanted, terms = config.lists[name], config.care_management
+    if not wanted.programme:
+        return wanted
+    floor = max(wanted.least_risk, terms.break_even_risk)
+    return msgspec.structs.replace(
+        wanted, programme=False, episode=terms.episode, horizon=terms.horizon, least_risk=floor
+    )
+
+
+def why_not(model: Model, wanted: CallList) -> str | None:
+    episode = wanted.episode
+    if episode not in model.episodes:
+        why = f" ({model.left_out[episode]})" if episode in model.left_out else ""
+        return f"the model has no {episode}{why}. It has {', '.join(model.episodes)}."
+    horizons = horizons_of(model, episode)
+    if not horizons or wanted.horizon not in (None, *horizons):
+        offered = ", ".join(map(str, horizons)) or "all past its follow-up"
+        return f"the model's horizons for {episode} are {offered}. Set `horizon` to one of them."
+    whole = min(horizons[-1], model.config.episodes[episode].within_days or math.inf)
+    if wanted.least_tier and wanted.horizon and wanted.horizon < whole:
+        return f"a tier is by the {whole}-day risk. At a shorter horizon, give `least_risk`."
+    if wanted.group_by and not may_show(model.config.output, plain_name(wanted.group_by)):
+        return f"{wanted.group_by} may be sensitive. List it in `attributes` under [output]."
+    return None
