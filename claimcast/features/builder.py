@@ -12,6 +12,7 @@ from claimcast.features.prescriptions import Prescriptions
 from claimcast.features.shapes import ramp_values
 from claimcast.features.sightings import SightingFinder, Sightings
 from claimcast.features.space import FADING_DAYS, RECENT_DAYS, FeatureSpace
+from claimcast.features.trajectories.outlook import LabForecaster
 from claimcast.histories.history import Histories
 from claimcast.histories.standing import Standing
 from claimcast.kernels import kernel
@@ -38,6 +39,7 @@ class FeatureBuilder:
         self._sightings = SightingFinder(histories.claims, space.vocabulary, self._windows)
         self._conditions = ConditionFinder(histories, space.conditions, space.social_needs)
         self._prescriptions = Prescriptions(histories)
+        self._labs = LabForecaster(space.labs, histories, space.lookback_days)
 
     def measures(self, standing: Standing) -> measures.Measures:
         space, histories = self._space, self._histories
@@ -51,6 +53,7 @@ class FeatureBuilder:
             | self._prescriptions.measures(standing, space.lookback_days)
             | measures.past_episodes(standing, space.lookback_days)
             | measures.observations(histories, standing, space.observations, space.lookback_days)
+            | self._labs.measures(standing.rows)
         )
 
     def matrix(self, standing: Standing) -> sparse.csr_array:

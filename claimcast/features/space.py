@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from claimcast.features.shapes import Ramp
+from claimcast.features.trajectories.lab_model import LabModel
 from claimcast.features.vocabulary import Vocabulary
 from claimcast.schemas.codes import key_of
 from claimcast.schemas.conditions import Condition
@@ -25,6 +26,7 @@ class FeatureSpace(msgspec.Struct, frozen=True, eq=False):
     ramps: list[Ramp]
     conditions: dict[str, Condition] = {}
     social_needs: dict[str, Condition] = {}
+    labs: dict[str, LabModel] = {}
 
     @property
     def lookback_days(self) -> int:

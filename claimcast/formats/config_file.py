@@ -6,7 +6,7 @@ from pathlib import Path
 from claimcast.errors import ClaimcastError
 from claimcast.schemas.config import Config, parse_config
 
-_BUILT_IN = ("episodes.toml", "conditions.toml", "lists.toml")
+_BUILT_IN = ("episodes.toml", "conditions.toml", "labs.toml", "lists.toml")
 
 
 def read_config(path: Path | None = None) -> Config:

@@ -45,6 +45,9 @@ def label_subjects(space: FeatureSpace, names: dict[int, str], config: Config) -
         for name, condition in table.items():
             if config.output.name_sensitive or not condition.is_sensitive(name):
                 labels[f"{kind}:{name}"] = condition.label or name.replace("_", " ")
+    for name, lab in space.labs.items():
+        if all(may_name(lab.codes[0], text) for text in (name, *config.labs[name])):
+            labels[f"lab:{name}"] = describe(lab.codes[0]) or name.replace("_", " ")
     for attribute in space.attributes:
         if may_name(code_id(System.OBSERVATION, attribute), attribute):
             labels[f"attribute:{attribute}"] = attribute.replace("=", ": ", 1)

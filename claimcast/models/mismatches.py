@@ -33,7 +33,8 @@ def _codes(model: Model, histories: Histories) -> Iterator[str]:
 
 def _observations(model: Model, histories: Histories) -> Iterator[str]:
     needed = model.features.observations
-    is_known = np.isin(histories.observations.records["code"], needed)
+    of_labs = [code for lab in model.features.labs.values() for code in lab.codes]
+    is_known = np.isin(histories.observations.records["code"], [*needed, *of_labs])
     if not is_known.all():
         # A long name is kept only as a hash.
         names = [name for name in map(text_of, needed) if not name.startswith("#")]

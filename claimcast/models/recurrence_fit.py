@@ -24,6 +24,7 @@ from claimcast.models.recurrence import (
     repeat_covariates,
 )
 from claimcast.models.scoring import score
+from claimcast.schemas.status import Status
 
 _TYPICAL_ROWS, _FIRST_EPISODE_ROWS = 40_000, 10_000
 # Landmarks see one repeat several times, so this is a weaker pull than it looks.
@@ -61,11 +62,12 @@ def _pasts(model: Model, names: list[str], histories: Histories, rows: Rows) -> 
         StandingFinder(histories, model.config).on(rows),
         model.features.lookback_days,
     )
-    covariates = peer_covariates(standing)
-    return {
-        name: Sample(covariates, past_spells(standing, name, model.config.episodes[name], lookback))
-        for name in names
-    }
+    covariates, samples = peer_covariates(standing), {}
+    for name in names:
+        spells = past_spells(standing, name, model.config.episodes[name], lookback)
+        is_eligible = standing.status[name][spells.row] != Status.OUTSIDE_WINDOW
+        samples[name] = Sample(covariates, Spells(*(column[is_eligible] for column in spells)))
+    return samples
 
 
 def _fit_frailty(sample: Sample) -> Frailty:

@@ -58,7 +58,14 @@ class Wording:
         self._windows = space.windows
         # The window that is quoted for use of care: the nearest to a year.
         self._window = min(space.windows, key=lambda days: abs(days - 365))
+        # A lab's results and its trajectory make one reason.
+        self._results_of = {
+            f"lab:{name}": [key_of(code) for code in lab.codes if code in space.observations]
+            for name, lab in space.labs.items()
+        }
+        lab_of = {key: lab for lab, keys in self._results_of.items() for key in keys}
         of_ramps = [ramp.measure.rpartition("/")[0] for ramp in space.ramps]
+        of_ramps = [lab_of.get(subject, subject) for subject in of_ramps]
         self._subjects = self._keys + sorted(set(of_ramps))
         number = {subject: at for at, subject in enumerate(self._subjects)}
         self.column_subjects = np.full(space.columns, -1)
@@ -73,7 +80,7 @@ class Wording:
         if name == "history":
             return False  # it corrects for what cannot be seen, and tells a nurse nothing
         needs_label = subject < len(self._keys) or name.startswith(
-            ("observation:", "episode:", "attribute:", "condition:", "social_need:")
+            ("observation:", "lab:", "episode:", "attribute:", "condition:", "social_need:")
         )
         return name in self._labels or not needs_label
 
@@ -127,6 +134,8 @@ class Wording:
                     return f"no past {label}"
                 times = f" ({count:.0f} on record)" if count > 1 else ""
                 return f"last {label} ended {ago(value('days_ago'))}{times}"
+            case "lab":
+                return self._lab(batch, row, subject)
             case "observation":
                 if isnan(value("last")):
                     return f"no {self._labels[subject]} on record"
@@ -135,6 +144,21 @@ class Wording:
                 )
                 return result + _trend(value("trend"), value("mean"))
         return self._labels[subject] if value("is") else f"not {self._labels[subject]}"
+
+    def _lab(self, batch: FeatureBatch, row: int, subject: str) -> str:
+        label, measures = self._labels[subject], batch.measures
+        level, slope = (float(measures[f"{subject}/{name}"][row]) for name in ("level", "slope"))
+        trend = _trend(slope, level)
+        trend += f" about {_number(float(f'{abs(slope):.2g}'))} a year" if trend else ""
+        results = [
+            (days_ago, float(measures[f"{key}/last"][row]))
+            for key in self._results_of[subject]
+            if not isnan(days_ago := float(measures[f"{key}/days_ago"][row]))
+        ]
+        if results:
+            days_ago, last = min(results)
+            return f"{label}: {_number(last)}, {ago(days_ago)}{trend}"
+        return f"no {label} on record" if isnan(level) else f"{label}: near {_number(level)}{trend}"
 
 
 def _trend(per_year: float, mean: float) -> str:

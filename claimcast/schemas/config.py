@@ -15,6 +15,7 @@ from claimcast.schemas.lists import CallList, check_lists, laid_over
 from claimcast.schemas.sections import Days, FollowUpDays, Section, Share
 
 MOST_STRETCHES = 4
+LabName = Annotated[str, Meta(pattern="^[a-z0-9_]{1,64}$")]
 
 
 class Embeddings(Section, frozen=True):
@@ -72,6 +73,7 @@ class Config(Section, frozen=True):
     stays: Stays = Stays()
     conditions: dict[str, Condition] = {}
     social_needs: dict[str, Condition] = {}
+    labs: Annotated[dict[LabName, tuple[str, ...]], Meta(max_length=50)] = {}  # to their codes
     embeddings: Embeddings = Embeddings()
     features: Features = Features()
     training: Training = Training()

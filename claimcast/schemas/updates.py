@@ -56,6 +56,16 @@ class EpisodeRisk(msgspec.Struct, frozen=True):
     ] = None
 
 
+class LabOutlook(msgspec.Struct, frozen=True, gc=False):
+    """Where a lab stands and where it is heading, in its own unit."""
+
+    level: Annotated[float, Meta(description="The result expected on `as_of`.")]
+    slope: Annotated[float, Meta(description="Its change a year.")]
+    forecast: Annotated[float, Meta(description="The result expected 365 days later.")]
+    low: Annotated[float, Meta(description="The start of that result's 90% interval.")]
+    high: float
+
+
 class RiskUpdate(msgspec.Struct, frozen=True, kw_only=True):
     """A patient's risks as of a day. Of a patient's updates, keep the highest `revision`."""
 
@@ -77,6 +87,7 @@ class RiskUpdate(msgspec.Struct, frozen=True, kw_only=True):
     ] = 0
     attributes: dict[str, str] = {}
     episodes: dict[str, EpisodeRisk]
+    labs: dict[str, LabOutlook] = {}
 
 
 class Erased(msgspec.Struct, frozen=True):

@@ -9,10 +9,11 @@ import numpy as np
 from claimcast.histories.history import Histories
 from claimcast.histories.packing import unpack
 from claimcast.lists.marks import filters_on
+from claimcast.models.lab_outlook import lab_outlooks
 from claimcast.models.model import Model
 from claimcast.models.scoring import Scores, score
 from claimcast.schemas.status import STATUS_NAMES, TIERS, Status
-from claimcast.schemas.updates import EpisodeRisk, Failure, Step
+from claimcast.schemas.updates import EpisodeRisk, Failure, LabOutlook, Step
 from claimcast.services.logs import UNEXPECTED, fault
 from claimcast.services.stores.base import LOST, TOO_LONG
 from claimcast.services.stores.records import split
@@ -31,6 +32,7 @@ class Assessment(NamedTuple):
     error: Failure | None = None
     corrections: int = 0
     filters: dict[str, str] | None = None  # attributes and flags, for the worklist; never published
+    labs: dict[str, LabOutlook] = {}
 
     def published(self) -> dict[str, Any]:
         return {name: value for name, value in self._asdict().items() if name != "filters"}
@@ -73,10 +75,9 @@ def _assess(
     if not len(rows):
         return {}
     output = model.config.output
-    risks = {
-        name: _episode_risks(scores, output.horizons)
-        for name, scores in score(model, histories, rows).items()
-    }
+    scores = score(model, histories, rows)
+    risks = {name: _episode_risks(each, output.horizons) for name, each in scores.items()}
+    labs = lab_outlooks(model, histories, rows, next(iter(scores.values())).status != Status.DEAD)
     attributes = histories.attributes(rows)
     filters = filters_on(model.config, histories, rows, attributes)
     corrections = histories.corrections_by(day).tolist()
@@ -85,6 +86,7 @@ def _assess(
             {name: each[row] for name, each in risks.items()},
             {name: own[name] for name in output.attributes if name in own},
             corrections=corrections[patient],
+            labs=labs[row],
             filters=filters[row],
         )
         for row, (patient, own) in enumerate(zip(rows.patient.tolist(), attributes, strict=True))

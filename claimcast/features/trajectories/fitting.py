@@ -1,0 +1,75 @@
+"""A lab's model from a sample of patients' results, with its interval set on held-out patients."""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from claimcast.features.measures import YEAR
+from claimcast.features.trajectories.estimation import estimate, first_guess
+from claimcast.features.trajectories.lab_model import COVERAGE, FORECAST_DAYS, LabModel
+from claimcast.features.trajectories.series import Scale, Series, plausible_range
+
+_LEAST_PATIENTS, _LEAST_VALUES = 100, 10
+_MOST_SUBTYPES, _PATIENTS_PER_SUBTYPE = 4, 100
+_MOST_FITTED_RESULTS = 20_000
+_STEPS, _STEPS_FOR_HALF = 30, 3
+
+
+class Questions(NamedTuple):
+    """Results to forecast, each from what was known on an earlier day."""
+
+    row: np.ndarray
+    asked_on: np.ndarray
+    day: np.ndarray
+    value: np.ndarray
+
+
+def questions(series: Series, rng: np.random.Generator) -> Questions:
+    """Each day's result, asked for up to a year before it. Some have no earlier result."""
+    later = (daily := series.daily()).where(daily.follows())
+    asked_on = later.day - rng.integers(1, FORECAST_DAYS + 1, len(later.day))
+    return Questions(later.row, asked_on, later.day, later.value)
+
+
+def shortage(series: Series) -> str | None:
+    """Why these results cannot be modelled, if they cannot."""
+    if len(series.value):
+        series = series.within(*plausible_range(series.value))
+    daily = series.daily()
+    changed = daily.follows() & (np.diff(daily.value, prepend=0) != 0)
+    if (patients := len(np.unique(daily.row[changed]))) < _LEAST_PATIENTS:
+        return f"it needs {_LEAST_PATIENTS} patients whose results changed, and has {patients}"
+    if len(np.unique(series.value)) < _LEAST_VALUES:
+        return f"its results take fewer than {_LEAST_VALUES} values, as a flag's or a grade's do"
+    return None
+
+
+def fit_lab(series: Series, codes: tuple[int, ...], seed: int) -> LabModel:
+    """`series` holds patients in random order, and has no `shortage`."""
+    ages = (series.day - series.birth[series.row]) / YEAR
+    youngest, oldest = np.quantile(ages.clip(0), [0.01, 0.99]).tolist()
+    lab = LabModel(codes, Scale.fitted(series), (youngest, oldest), np.zeros(0))
+    fitted = np.arange(len(series))[series.offsets()[1:] <= _MOST_FITTED_RESULTS]
+    data = lab.prepared(series.of_rows(fitted))
+    followed = int((np.diff(data.arguments[0]) > 1).sum())
+    prior = first_guess(data, int(np.clip(followed // _PATIENTS_PER_SUBTYPE, 1, _MOST_SUBTYPES)))
+    lab = replace(lab, parameters=estimate(data, prior, prior, _STEPS))
+
+    # The parameters are moved to the best for each half of the patients, and the rest judge them.
+    errors, rng = [], np.random.default_rng(seed)
+    for half in (0, 1):
+        data = lab.prepared(series.of_rows(fitted[half::2]))
+        own = replace(lab, parameters=estimate(data, prior, lab.parameters, _STEPS_FOR_HALF))
+        errors.append(_errors(own, series.of_rows(np.arange(1 - half, len(series), 2)), rng))
+    low, high = np.quantile(np.concatenate(errors), [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
+    return replace(lab, interval=(min(float(low), 0.0), max(float(high), 0.0)))
+
+
+def _errors(lab: LabModel, series: Series, rng: np.random.Generator) -> np.ndarray:
+    """In standard deviations. A spike counts here, since the interval must allow for the next."""
+    series = series.within(lab.scale.low, lab.scale.high)
+    asked = questions(series, rng)
+    mean, deviation, _ = lab.moments(series.of_rows(asked.row, asked.asked_on), asked.day[:, None])
+    errors = (lab.scale.forward(asked.value) - mean[:, 0]) / deviation[:, 0]
+    return errors[~np.isnan(errors)]

@@ -1,0 +1,77 @@
+"""One subtype's Gaussian process, run over a patient's results in linear time.
+
+With t the years since the patient's first result, and x their age then and their sex,
+
+    result = (level + x p) + (slope + x q) t  +  a(t)  +  u(t)  +  noise.
+
+a is the patient's own deviation. It starts at a random level and has a random slope b, which itself
+drifts as an Ornstein-Uhlenbeck process: over times short of `SLOPE_YEARS`, a is a straight line.
+u is short-term variation, another such process. The filter's state is (a, b, u).
+"""
+
+import numpy as np
+
+from claimcast.kernels import kernel
+
+# The columns of a subtype's parameters. The standard deviations and the years are held as logs.
+LEVEL, SLOPE, LEVEL_SD, SLOPE_SD, SHORT_SD, NOISE_SD, SHARE = range(7)
+# These are the same for every subtype.
+SLOPE_YEARS, SHORT_YEARS, LEVEL_BY_AGE, LEVEL_BY_SEX, SLOPE_BY_AGE, SLOPE_BY_SEX = range(7, 13)
+PARAMETERS = 13
+
+
+@kernel
+def run_filter(
+    parameters: np.ndarray,
+    offsets: np.ndarray,
+    years: np.ndarray,
+    values: np.ndarray,
+    covariates: np.ndarray,
+    ahead: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The log likelihood [row, subtype], up to a constant, and the mean, variance and slope
+    [3, row, time, subtype] of a result at the rising times `ahead`, which follow the results."""
+    rows, subtypes = len(covariates), len(parameters)
+    likelihood = np.zeros((rows, subtypes))
+    forecast = np.zeros((3, rows, ahead.shape[1], subtypes))
+    for subtype in range(subtypes):
+        p = parameters[subtype]
+        level_var, slope_var = np.exp(2 * p[LEVEL_SD]), np.exp(2 * p[SLOPE_SD])
+        short_var, noise_var = np.exp(2 * p[SHORT_SD]), np.exp(2 * p[NOISE_SD])
+        slope_years, short_years = np.exp(p[SLOPE_YEARS]), np.exp(p[SHORT_YEARS])
+        for row in range(rows):
+            age, sex = covariates[row, 0], covariates[row, 1]
+            level = p[LEVEL] + age * p[LEVEL_BY_AGE] + sex * p[LEVEL_BY_SEX]
+            slope = p[SLOPE] + age * p[SLOPE_BY_AGE] + sex * p[SLOPE_BY_SEX]
+            now = a = b = u = ab = au = bu = 0.0
+            aa, bb, uu = level_var, slope_var, short_var  # the state's covariances
+            first, count = offsets[row], offsets[row + 1] - offsets[row]
+            for step in range(count + ahead.shape[1]):
+                then = years[first + step] if step < count else ahead[row, step - count]
+                if then > now:
+                    passed = (then - now) / slope_years
+                    lost, kept_u = -np.expm1(-passed), np.exp((now - then) / short_years)
+                    gain, kept = slope_years * lost, 1 - lost
+                    a, b, u = a + gain * b, kept * b, kept_u * u
+                    aa += gain * (2 * ab + gain * bb)
+                    aa += slope_var * slope_years**2 * (2 * (passed - lost) - lost**2)
+                    ab = kept * (ab + gain * bb) + slope_var * gain * lost
+                    au, bu = kept_u * (au + gain * bu), kept * kept_u * bu
+                    bb = slope_var + kept**2 * (bb - slope_var)
+                    uu = short_var + kept_u**2 * (uu - short_var)
+                    now = then
+                mean, variance = level + slope * now + a + u, aa + 2 * au + uu + noise_var
+                if step >= count:
+                    forecast[0, row, step - count, subtype] = mean
+                    forecast[1, row, step - count, subtype] = variance
+                    forecast[2, row, step - count, subtype] = slope + b
+                    continue
+                surprise = values[first + step] - mean
+                likelihood[row, subtype] -= (np.log(variance) + surprise**2 / variance) / 2
+                # Each part's covariance with the result, and its Kalman gain.
+                ca, cb, cu = aa + au, ab + bu, au + uu
+                ka, kb, ku = ca / variance, cb / variance, cu / variance
+                a, b, u = a + ka * surprise, b + kb * surprise, u + ku * surprise
+                aa, ab, au = aa - ka * ca, ab - ka * cb, au - ka * cu
+                bb, bu, uu = bb - kb * cb, bu - kb * cu, uu - ku * cu
+    return likelihood, forecast
