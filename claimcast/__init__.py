@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from claimcast.api.data import check, episodes, simulate
     from claimcast.api.export import export
     from claimcast.api.importing import import_data
+    from claimcast.api.labs import backtest_labs, trajectories
     from claimcast.api.modelling import curves, predict, recalibrate, train
     from claimcast.api.replay import replay
     from claimcast.client import Producer, Subscriber
@@ -26,6 +27,7 @@ __all__ = [
     "Producer",
     "Subscriber",
     "backtest",
+    "backtest_labs",
     "call_list",
     "check",
     "curves",
@@ -39,6 +41,7 @@ __all__ = [
     "similar_codes",
     "simulate",
     "train",
+    "trajectories",
 ]
 
 _HOMES = {
@@ -48,6 +51,7 @@ _HOMES = {
     "api.data": ("check", "episodes", "simulate"),
     "api.export": ("export",),
     "api.importing": ("import_data",),
+    "api.labs": ("backtest_labs", "trajectories"),
     "api.modelling": ("curves", "predict", "recalibrate", "train"),
     "api.replay": ("replay",),
     "client": ("Producer", "Subscriber"),

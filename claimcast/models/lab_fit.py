@@ -19,7 +19,7 @@ from claimcast.schemas.days import NEVER, to_day
 
 logger = logging.getLogger(__name__)
 
-_MOST_PATIENTS, _MOST_RESULTS_EACH = 10_000, 100
+_MOST_PATIENTS = 10_000
 
 
 class LabSample(NamedTuple):
@@ -45,10 +45,8 @@ def sample_labs(config: Config, histories: Histories, rows: Rows) -> dict[str, L
     samples = {}
     for name, codes in _codes(config).items():
         series = SeriesFinder(histories, codes).on(rows, config.features.lookback_days or NEVER)
-        later_results = series.offsets()[series.row + 1] - np.arange(len(series.row)) - 1
         tested = np.unique(series.row)
-        series = series.where(later_results < _MOST_RESULTS_EACH).of_rows(tested)
-        samples[name] = LabSample(draws[tested], series).lowest()
+        samples[name] = LabSample(draws[tested], series.latest().of_rows(tested)).lowest()
     return samples
 
 

@@ -19,7 +19,7 @@ _CHART_POINTS = 60
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LabCourse:
-    """One patient's results and, for each of `days`, what those up to that day lead us to expect."""
+    """One patient's results and, for each of `days`, the forecast from those up to that day."""
 
     name: str
     label: str

@@ -29,17 +29,17 @@ _TIERS: tuple[Any, ...] = (*TIERS, None)  # -1 is none
 class Assessment(NamedTuple):
     episodes: dict[str, EpisodeRisk]
     attributes: dict[str, str]
+    labs: dict[str, LabOutlook]
     error: Failure | None = None
     corrections: int = 0
     filters: dict[str, str] | None = None  # attributes and flags, for the worklist; never published
-    labs: dict[str, LabOutlook] = {}
 
     def published(self) -> dict[str, Any]:
         return {name: value for name, value in self._asdict().items() if name != "filters"}
 
 
 def failed(model: Model, why: Failure) -> Assessment:
-    return Assessment(dict.fromkeys(model.episodes, EpisodeRisk("error")), {}, why)
+    return Assessment(dict.fromkeys(model.episodes, EpisodeRisk("error")), {}, {}, why)
 
 
 def assess(

@@ -51,6 +51,10 @@ class Series:
         at, row = gather_ranges(starts, ends)[1], np.repeat(np.arange(len(rows)), ends - starts)
         return Series(row, self.day[at], self.value[at], self.birth[rows], self.is_male[rows])
 
+    def latest(self, most: int = 100) -> "Series":
+        """Each row's last results, so that no patient weighs too much in a sample."""
+        return self.where(self.offsets()[self.row + 1] - np.arange(len(self.row)) <= most)
+
     def daily(self) -> "Series":
         """With the mean of each day's results."""
         is_new = ~self.follows() | (np.diff(self.day, prepend=0) != 0)

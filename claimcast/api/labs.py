@@ -1,0 +1,45 @@
+"""Lab trajectories: forecasts, and how good they are."""
+
+from datetime import date
+from functools import partial
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from claimcast.api.inputs import ConfigSource, Data, ModelSource, as_model, load
+from claimcast.api.modelling import Forecast
+from claimcast.errors import ClaimcastError
+from claimcast.evaluation.lab_forecasts import judge_labs
+from claimcast.histories.history import Histories
+from claimcast.models.lab_outlook import lab_frame
+from claimcast.schemas.days import to_day
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def trajectories(data: Data, model: ModelSource, as_of: date | str | None = None) -> "pd.DataFrame":
+    """Each living patient's level, slope and forecasts, for each lab that the model follows."""
+    return trajectory_frame(data, model, as_of).to_pandas()
+
+
+def backtest_labs(data: Data, config: ConfigSource = None) -> "pd.DataFrame":
+    """The errors of lab forecasts for held-out patients, beside those of two simple rivals."""
+    return lab_backtest_frame(data, config).to_pandas()
+
+
+def trajectory_frame(data: Data, model: ModelSource, as_of: date | str | None) -> pl.DataFrame:
+    model = as_model(model)
+    if not model.features.labs:
+        raise ClaimcastError(
+            "The model follows no lab: its training data had too few results of those under "
+            "[labs]. See docs/trajectories.md."
+        )
+    parts = Forecast(data, model, as_of).apply(partial(lab_frame, model))
+    return pl.concat(parts).sort("patient_id", maintain_order=True)
+
+
+def lab_backtest_frame(data: Data, config: ConfigSource) -> pl.DataFrame:
+    tables, settings = load(data, config)
+    without_claims = tables.map(lambda name, frame: frame.clear() if name == "claims" else frame)
+    return judge_labs(Histories.from_tables(without_claims), settings, to_day(tables.extract_end()))

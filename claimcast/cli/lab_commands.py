@@ -1,0 +1,55 @@
+"""`trajectories` and `backtest-labs`."""
+
+from datetime import date
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from claimcast.cli.options import ConfigFile, Data, ModelFolder, date_option
+
+app = typer.Typer()
+
+
+@app.command()
+def trajectories(
+    data: Data,
+    model: ModelFolder,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The forecasts, as .csv or .parquet.")],
+    as_of: Annotated[
+        date | None, date_option("Use only what was received by this day. Default: the data's end.")
+    ] = None,
+) -> None:
+    """Write each patient's lab levels, slopes and forecasts."""
+    from claimcast.api.labs import trajectory_frame
+    from claimcast.formats.outputs import check_output_path, write_frame
+
+    check_output_path(out, source=data)
+    frame = trajectory_frame(data, model, as_of)
+    write_frame(frame, out)
+    print(f"{frame.height:,} trajectories, in {out}")
+
+
+@app.command()
+def backtest_labs(data: Data, config: ConfigFile = None) -> None:
+    """Judge lab forecasts on held-out patients."""
+    from claimcast.api.labs import lab_backtest_frame
+
+    for row in lab_backtest_frame(data, config).iter_rows(named=True):
+        if row["method"] == "trajectory":
+            print(
+                f"{row['lab']}: {row['results']:,} results of {row['patients']:,} held-out patients"
+            )
+            print(f"  {'':14}{'Mean error':>11}{'RMS error':>11}")
+            remark = (
+                "90% intervals are {width:.3g} wide and cover "
+                "{coverage:.1%} ({coverage_low:.1%} to {coverage_high:.1%})"
+            )
+        else:
+            remark = (
+                "mean error {extra_error:+.3g} ({extra_error_low:+.3g} to {extra_error_high:+.3g})"
+            )
+        name = row["method"].replace("_", " ").capitalize()
+        print(
+            f"  {name:14}{row['mean_error']:11.2f}{row['rms_error']:11.2f}   {remark.format(**row)}"
+        )
