@@ -35,6 +35,7 @@ class System(IntEnum):
     ADMIT = 11
     PRINCIPAL10 = 12
     PRINCIPAL9 = 13
+    CLUSTER = 14  # procedures that a model found to be alike
 
 
 DIAGNOSIS_SYSTEMS = (System.ICD10CM, System.ICD9CM)
