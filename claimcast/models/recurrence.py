@@ -37,13 +37,15 @@ class Frailty(msgspec.Struct, frozen=True, eq=False):
     coefficients: np.ndarray  # of `peer_covariates`
     daily_rate: float  # at a frailty of 1 and covariates of 0
 
-    def of(self, standing: Standing, spells: Spells) -> np.ndarray:
-        """How many times as often each row has the episode as others of their age and sex."""
+    def of(self, standing: Standing, spells: Spells) -> tuple[np.ndarray, np.ndarray]:
+        """How many times as often each row has the episode as others of their age and sex, and
+        how far one more episode would raise that: the less history, the further."""
         rows = len(standing.rows)
         rate = self.daily_rate * _relative(peer_covariates(standing), self.coefficients)
         days = np.bincount(spells.row, spells.exit - spells.entry, rows)
         events = np.bincount(spells.row, spells.event, rows)
-        return posterior_frailty(self.variance, events, rate * days)
+        frailty = posterior_frailty(self.variance, events, rate * days)
+        return frailty, posterior_frailty(self.variance, events + 1, rate * days) / frailty
 
 
 class Repeats(msgspec.Struct, frozen=True, eq=False):
@@ -69,9 +71,13 @@ def peer_covariates(standing: Standing) -> np.ndarray:
 
 
 def repeat_covariates(
-    score: np.ndarray, risk: np.ndarray, frailty: np.ndarray, mortality: np.ndarray
+    score: np.ndarray,
+    risk: np.ndarray,
+    frailty: np.ndarray,
+    rise: np.ndarray,
+    mortality: np.ndarray,
 ) -> np.ndarray:
-    return np.column_stack([score, risk, np.log(frailty), mortality])
+    return np.column_stack([score, risk, np.log(frailty), np.log(rise), mortality])
 
 
 def _relative(covariates: np.ndarray, coefficients: np.ndarray) -> np.ndarray:

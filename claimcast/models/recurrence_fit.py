@@ -21,7 +21,6 @@ from claimcast.models.recurrence import (
     past_spells,
     peer_covariates,
     recurs,
-    repeat_covariates,
 )
 from claimcast.models.scoring import score
 from claimcast.schemas.status import Status
@@ -90,10 +89,7 @@ def _before_episodes(landmarks: Landmarks, horizon: int) -> Rows:
 
 
 def _futures(model: Model, name: str, last_day: int, histories: Histories, rows: Rows) -> Sample:
-    scores = score(model, histories, rows, reasons=False)[name]
-    covariates = repeat_covariates(
-        scores.score, scores.risk[:, -1], scores.frailty, scores.mortality
-    )
+    covariates = score(model, histories, rows, reasons=False)[name].repeat_covariates
     follow_up = FollowUp(histories, model.config, last_day)
     return Sample(covariates, later_spells(follow_up, name, rows, model.config.output.horizons[-1]))
 

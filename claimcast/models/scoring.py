@@ -32,9 +32,9 @@ class Scores:
     expected_days: np.ndarray
     tier: np.ndarray  # a position in TIERS
     score: np.ndarray  # the log of the hazard over the reference patient's
-    mortality: np.ndarray  # the log hazard of death before the episode
     frailty: np.ndarray
     expected_count: np.ndarray  # within the longest horizon
+    repeat_covariates: np.ndarray  # [row, covariate]: what the count is fitted to
     reasons: list[list[Reason]]
 
 
@@ -99,14 +99,14 @@ def _score_chunk(
         hazard, incidence = (_spread(chosen, values) for values in table.on_steps(steps))
         overall, mix = overall_score(causes[0], clock)
         frailty = count = np.full(len(overall), np.nan)
+        of_repeats = np.zeros((len(overall), 0))
         if episode.frailty:
             spells = past_spells(standing, name, definition, model.features.lookback_days)
-            frailty = episode.frailty.of(standing, spells)[chosen]
-        if episode.repeats:
+            frailty, rise = (each[chosen] for each in episode.frailty.of(standing, spells))
             curve = table.incidence[:, np.searchsorted(days, own_steps)]
-            count = episode.repeats.count(
-                curve, repeat_covariates(overall, curve[:, -1], frailty, causes[1].eta)
-            )
+            of_repeats = repeat_covariates(overall, curve[:, -1], frailty, rise, causes[1].eta)
+            if episode.repeats:
+                count = episode.repeats.count(curve, of_repeats)
         results[name] = Scores(
             step_ends=steps,
             status=standing.status[name],
@@ -116,9 +116,9 @@ def _score_chunk(
             expected_days=_spread(chosen, table.expected_days),
             tier=_tiers(longest_risk(risk), episode.tier_cuts),
             score=_spread(chosen, overall),
-            mortality=_spread(chosen, causes[1].eta[:, 0]),
             frailty=_spread(chosen, frailty),
             expected_count=_spread(chosen, count),
+            repeat_covariates=_spread(chosen, of_repeats),
             reasons=explainer.reasons(episode.log_hazard, chosen, overall, mix)
             if explainer
             else [[]] * len(chosen),
