@@ -25,6 +25,12 @@ _UNDESCRIBED = {
     System.DISCHARGE: "discharge status {}",
     System.OBSERVATION: "{}",
 }
+_PLAINER = {"ed_visit": "emergency visit", "myocardial_infarction": "heart attack"}
+
+
+def in_words(name: str) -> str:
+    """Of an episode, or anything else that a configuration names."""
+    return _PLAINER.get(name) or name.replace("_", " ")
 
 
 def label_subjects(space: FeatureSpace, names: dict[int, str], config: Config) -> dict[str, str]:
@@ -40,7 +46,7 @@ def label_subjects(space: FeatureSpace, names: dict[int, str], config: Config) -
             labels[key_of(code)] = _label(code, name)
     for name in config.predictable:
         if may_name(code_id(System.EPISODE, name), name):
-            labels[f"episode:{name}"] = name.replace("_", " ")
+            labels[f"episode:{name}"] = in_words(name)
     for kind, table in (("condition", space.conditions), ("social_need", space.social_needs)):
         for name, condition in table.items():
             if config.output.name_sensitive or not condition.is_sensitive(name):
