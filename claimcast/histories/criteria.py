@@ -8,7 +8,6 @@ import numpy as np
 from claimcast.histories.history import Histories, Timeline, patient_day_keys
 from claimcast.histories.matching import CodeMatches
 from claimcast.histories.spans import Marks
-from claimcast.schemas.codes import System, code_id
 from claimcast.schemas.criteria import Criteria, Evidence
 from claimcast.schemas.tables import SEXES
 
@@ -68,8 +67,8 @@ def _claims(matches: CodeMatches, evidence: Evidence) -> np.ndarray:
 def _results(observations: Timeline, evidence: Evidence) -> Marks:
     """An observation's results, flagged where the value is in range. Those that share a date and
     a received date are in force together, and are averaged."""
-    records, name = observations.records, "_".join(str(evidence.observation).lower().split())
-    chosen = records["code"] == code_id(System.OBSERVATION, name)
+    records = observations.records
+    chosen = records["code"] == evidence.observation_id
     dates = patient_day_keys(records.patient[chosen], records["start"][chosen])
     date = np.cumsum(np.diff(dates, prepend=-1) != 0)
     group = np.unique(patient_day_keys(date, records.received[chosen]), return_inverse=True)[1]

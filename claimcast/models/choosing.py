@@ -4,11 +4,14 @@ import difflib
 import logging
 from collections.abc import Sequence
 
+import numpy as np
+
 from claimcast.errors import ClaimcastError
 from claimcast.histories.matching import sets_overlap
 from claimcast.models.cohort import Cohort, Landmarks
 from claimcast.models.follow_up import Cause
 from claimcast.schemas.config import Config
+from claimcast.schemas.days import NEVER
 from claimcast.schemas.definitions import Episode
 
 logger = logging.getLogger(__name__)
@@ -78,8 +81,9 @@ def _shortage(landmarks: Landmarks, config: Config, name: str) -> str | None:
     events = landmarks.count(Cause.EPISODE, days)
     if events < least:
         return f"too few events to learn from ({events}, of {least} needed)"
-    shortest = config.output.horizons[0]
-    if days < min(shortest, config.episodes[name].within_days or shortest):
+    # Rows enter late on an anchor's clock, and one in a hundred at least must have a risk.
+    entry = np.quantile(landmarks.outcomes.entry[landmarks.outcomes.usable], 0.01)
+    if days < min(entry + config.output.horizons[0], config.episodes[name].within_days or NEVER):
         return f"follow-up lasts {days} days, less than the shortest horizon"
     return None
 

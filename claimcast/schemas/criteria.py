@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from claimcast.schemas.codes import System, code_id
 from claimcast.schemas.sections import ClaimTypes, CodeSet, Section
 
 Age = Annotated[int, Meta(ge=0, le=150)]
@@ -40,6 +41,13 @@ class Evidence(Section, frozen=True):
     @property
     def code_sets(self) -> list[CodeSet]:
         return [codes for codes in (self.codes, self.principal_in) if codes]
+
+    @property
+    def observation_id(self) -> int | None:
+        """The name is spelt as the readers spell it."""
+        if self.observation is None:
+            return None
+        return code_id(System.OBSERVATION, "_".join(self.observation.lower().split()))
 
 
 class Criteria(Section, frozen=True):

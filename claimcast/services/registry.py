@@ -1,10 +1,12 @@
 """The models that a store holds, and the one that is active."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from claimcast.errors import ClaimcastError
 from claimcast.models.folder import model_from_bytes, model_to_bytes
 from claimcast.models.model import Model
+from claimcast.schemas.days import NEVER
+from claimcast.schemas.sections import CodeSet
 from claimcast.services.stores.base import Activation, Settings, Store, microseconds
 
 
@@ -69,16 +71,28 @@ def _keep(store: Store, model: Model, settings: Settings) -> None:
     store.swap(name, store.get(name), model_to_bytes(model))
 
 
+def lasting(models: Iterable[Model]) -> set[CodeSet | int]:
+    """What is read from before the features' look-back: sets of codes, and observations' ids."""
+    found: list[CodeSet | int | None] = []
+    for model in models:
+        episodes = model.config.episodes.values()
+        found += [episode.triggers for episode in episodes]
+        for criteria in (*model.config.flags.values(), *(e.eligible for e in episodes)):
+            found += [
+                evidence.principal_in or evidence.codes or evidence.observation_id
+                for evidence in (criteria.evidence if criteria else ())
+                if (evidence.within_days or NEVER) > model.features.lookback_days
+            ]
+    return {one for one in found if one}
+
+
 def _check_history_suffices(store: Store, model: Model, settings: Settings) -> None:
     """A model that looks at what was pruned would take the gap for good health."""
     if not settings.pruned_for or model.id in settings.pruned_for:
         return
     served = [stored_model(store, model_id) for model_id in settings.pruned_for]
-    definitions = [episode for one in served for episode in one.config.episodes.values()]
-    if model.features.lookback_days > max(one.features.lookback_days for one in served) or any(
-        episode.triggers and episode not in definitions
-        for episode in model.config.episodes.values()
-    ):
+    looks_further = model.features.lookback_days > max(m.features.lookback_days for m in served)
+    if looks_further or lasting([model]) - lasting(served):
         raise ClaimcastError(
             "This model needs history that was pruned: it looks further back, or defines other "
             "episodes. Empty the store, run `claimcast backfill DATA`, and activate it then."

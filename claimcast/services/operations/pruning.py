@@ -16,7 +16,8 @@ from claimcast.histories.versions import ORIGINAL
 from claimcast.models.model import Model
 from claimcast.progress import track
 from claimcast.schemas.days import NEVER
-from claimcast.services.registry import stored_model
+from claimcast.schemas.sections import CodeSet
+from claimcast.services.registry import lasting, stored_model
 from claimcast.services.stores.base import ALL_BUCKETS, Settings, Store
 from claimcast.services.stores.records import split
 
@@ -59,9 +60,12 @@ def without_old(stored: dict[str, bytes], models: Sequence[Model], before: int) 
     records = unpack(list(stored), list(stored.values()), tracks_coverage=False)
     histories = Histories(records)
     claims, results = histories.claims, histories.observations
+    read = lasting(models)
+    is_read = np.isin(results.records["code"], [one for one in read if isinstance(one, int)])
+    sets = [one for one in read if isinstance(one, CodeSet)]
     needed = {
-        "claims": _is_recent(claims, "end", before) | _lasting_claims(claims.records, models),
-        "observations": _is_recent(results, "start", before),
+        "claims": _is_recent(claims, "end", before) | _lasting_claims(claims.records, sets),
+        "observations": _is_recent(results, "start", before) | is_read,
     }
     kinds = dict(records.kinds)
     for kind, timeline in (("claims", claims), ("observations", results)):
@@ -74,14 +78,13 @@ def _is_recent(timeline: Timeline, field: str, before: int) -> np.ndarray:
     return np.maximum(timeline.records[field], timeline.records.received) >= before
 
 
-def _lasting_claims(claims: Records, models: Sequence[Model]) -> np.ndarray:
-    """Stays and episodes' triggers, and every version of a claim that has more than one: without
+def _lasting_claims(claims: Records, sets: Sequence[CodeSet]) -> np.ndarray:
+    """Stays, claims with these codes, and every version of a claim that has more than one: without
     its void, an original that was sent again would count."""
     keep = (
         (claims["type"] == INPATIENT) | (claims["action"] != ORIGINAL) | (claims["replaces"] != 0)
     )
-    for triggers in {e.triggers for m in models for e in m.config.episodes.values() if e.triggers}:
-        keep |= claims_with(claims, triggers)
+    keep |= claims_with(claims, *sets)
     names = np.concatenate([claims["claim"], claims["replaces"]])
     owners = np.concatenate([claims.patient, claims.patient])
     _, name, uses = np.unique(

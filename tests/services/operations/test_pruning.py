@@ -2,15 +2,18 @@ import msgspec
 import pytest
 
 from claimcast.errors import ClaimcastError
+from claimcast.histories.encoding import encode
+from claimcast.histories.packing import pack
 from claimcast.models.folder import sealed
 from claimcast.schemas.days import to_day
 from claimcast.schemas.tables import Tables
 from claimcast.services import registry
 from claimcast.services.assessing import assess
 from claimcast.services.intake import Intake
-from claimcast.services.operations.pruning import prune
+from claimcast.services.operations.pruning import prune, without_old
 from claimcast.services.stores.base import ALL_BUCKETS
 from claimcast.services.stores.records import split
+from tests import building
 from tests.services.harness import claim, member, tables_of
 
 
@@ -72,3 +75,18 @@ def test_a_model_that_needs_what_was_pruned_is_refused(store, model, few):
     with pytest.raises(ClaimcastError, match="needs history that was pruned"):
         registry.activate(store, looking_back(model, 600))
     assert store.settings().active.model == shorter.id
+
+
+def test_what_criteria_read_outlasts_the_look_back(model):
+    def kept(*has):
+        config = building.configured(x={"stay": "any", "eligible": {"has": has}})
+        changed = msgspec.structs.replace(model, config=config)
+        return len(split(without_old(stored, [changed], building.ZERO + 99)["a"]))
+
+    old = [building.claim(day, diagnoses="J45") for day in range(3)]
+    old += [building.result(day, 1, "fev1") for day in range(5)]
+    stored = {"a": b"".join(pack(encode(building.tables(*old)))["a"])}
+    asthma = {"codes": {"icd10cm": ["J45"]}}
+    assert kept() == kept(asthma | {"within_days": 30}) == 2  # the earliest of each kind
+    assert kept(asthma) == 3 + 1
+    assert kept({"observation": "fev1"}) == 1 + 5
