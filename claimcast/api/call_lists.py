@@ -58,7 +58,7 @@ def list_frame(
     chosen = plan.choose(pl.concat([part for part, _ in parts]))
     _note(plan, chosen, {group for _, groups in parts for group in groups}, forecast.as_of)
     group = pl.col("group").replace("", None)
-    return chosen.sort(group.str.to_lowercase(), "place", nulls_last=True).select(
+    listed = chosen.sort(group.str.to_lowercase(), "place", nulls_last=True).select(
         "patient_id",
         *([group] if plan.group_by else []),
         "place",
@@ -67,6 +67,8 @@ def list_frame(
         pl.col("risk").alias(f"risk_{plan.horizon}"),
         *("tier", "expected_days", "reasons"),
     )
+    is_taken = plan.group_by in listed.columns
+    return listed if is_taken else listed.rename({"group": plan.group_by}, strict=False)
 
 
 def _note(plan: Plan, chosen: pl.DataFrame, groups: set[str], as_of: date) -> None:

@@ -1,12 +1,15 @@
 """A list's definition, settled for one model."""
 
+import itertools
 import math
 import tomllib
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from claimcast.alerting.rules import horizons_of
@@ -57,18 +60,12 @@ class Plan:
     def choose(self, candidates: pl.DataFrame) -> pl.DataFrame:
         """Those who fit, highest risk first, with their `place` in their group. Choosing again
         among the chosen of several parts gives what choosing among all would."""
-        groups = candidates["group"].unique()
-        keys = {group: group_key(group) for group in groups}
-        rooms = {group: float(self.room_in(group)) for group in groups}
-        key = pl.col("group").replace_strict(keys, return_dtype=pl.String)
-        return (
-            candidates.filter(pl.col("risk") >= self.least_risk)
-            .sort("risk", "patient_id", descending=[True, False])
-            .with_columns(place=pl.col("risk").cum_count().over(key).cast(pl.Int64))
-            .filter(
-                pl.col("place") <= pl.col("group").replace_strict(rooms, return_dtype=pl.Float64)
-            )
-        )
+        ranked = candidates.filter(pl.col("risk") >= self.least_risk)
+        ranked = ranked.sort("risk", "patient_id", descending=[True, False])
+        counters = defaultdict[str, Iterator[int]](lambda: itertools.count(1))
+        places = np.array([next(counters[group_key(group)]) for group in ranked["group"]], int)
+        rooms = [self.room_in(group) for group in ranked["group"]]
+        return ranked.with_columns(place=places).filter(places <= rooms)
 
 
 def with_lists(config: Config, file: Path | str | None) -> Config:

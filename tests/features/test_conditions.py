@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from claimcast.features.conditions import ConditionFinder
 from claimcast.formats.config_file import read_config
@@ -45,14 +43,11 @@ def test_social_needs(codes, version, needs):
     assert had([claim(0, diagnoses=codes, icd_version=version)], 0, CONFIG.social_needs) == needs
 
 
-MANY = {f"c{n}": Condition(codes=CodeSet(icd10cm=(f"A{n:02}-A{n + 2:02}",))) for n in range(70)}
-
-
-@given(st.lists(st.integers(0, 99), max_size=4))
-def test_any_number_of_overlapping_sets(numbers):
-    records = [claim(0, diagnoses=f"A{number:02}9") for number in numbers]
-    expected = {f"c{n}" for n in range(70) if any(n <= number <= n + 2 for number in numbers)}
-    assert had(records, table=MANY) == expected
+def test_any_number_of_overlapping_sets():
+    sets = {str(n): Condition(codes=CodeSet(icd10cm=(f"A{n:02}-A{n + 2:02}",))) for n in range(70)}
+    known = histories(*(claim(0, id=f"{n:02}", diagnoses=f"A{n:02}9") for n in range(100)))
+    found = ConditionFinder(known, sets).on(known.known_on(ZERO))
+    assert found.tolist() == [[n <= code <= n + 2 for n in range(70)] for code in range(100)]
 
 
 def test_a_file_adds_replaces_and_empties_conditions(tmp_path):
