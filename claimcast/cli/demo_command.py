@@ -135,7 +135,7 @@ def _claim_folder(folder: Path) -> None:
 
 
 def _print_highest(risks: "pd.DataFrame") -> None:
-    for episode, rows in risks.dropna(subset="risk_30").groupby("episode", sort=False):
-        print(f"\n{episode}")
-        for row in rows.nlargest(3, "risk_30").itertuples():
-            print(f"  {row.patient_id}  {row.risk_30:6.1%}  {row.reasons.partition(' (+')[0]}")
+    highest = risks.dropna(subset="risk_30").sort_values("risk_30", ascending=False)
+    for row in highest.drop_duplicates("episode").itertuples():
+        reason = row.reasons.partition(" (+")[0]
+        print(f"  {row.episode:25}  {row.patient_id}  {row.risk_30:6.1%}  {reason}")
