@@ -12,6 +12,8 @@ BUILT_IN = "built-in"  # in place of a file
 # A built-in rule asks for a risk that is both worth a call and rare in the training data.
 LEAST_RISK, MOST_RISK = 0.05, 0.95
 PERCENTILE, PERCENTILE_IN_WINDOW = 99, 90  # few are in the window after a stay or operation
+# Beside a rule for unplanned stays, these would mostly tell of the same patients again.
+_LIKE_UNPLANNED = ("admission", "avoidable_admission", "ed_visit")
 
 
 def read_rules(path: Path | str | None) -> Rules | None:
@@ -83,8 +85,7 @@ def _built_in(model: Model) -> Rules:
     """One an episode, at its shortest horizon."""
     names = list(model.episodes)
     if "unplanned_admission" in names:
-        # These would tell of the same patients again.
-        names = [name for name in names if name not in ("admission", "avoidable_admission")]
+        names = [name for name in names if name not in _LIKE_UNPLANNED]
     return {
         name: Rule(episode=name, horizon=horizons[0], threshold=_threshold(model, name))
         for name in names

@@ -75,5 +75,9 @@ def test_the_built_in_rules_fit_the_model(model):
     assert built_in["cataract_surgery"] == rule(threshold=0.05)
     tenth = model.profile.risk_quantiles["readmission"][89, 0]
     assert built_in["readmission"].threshold == pytest.approx(tenth, abs=0.005)
-    assert built_in.keys() == model.episodes.keys() - {"admission"}
+    assert built_in.keys() == model.episodes.keys() - {
+        "admission",
+        "avoidable_admission",
+        "ed_visit",
+    }
     assert rules_for(model, built_in) == built_in
