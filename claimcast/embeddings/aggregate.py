@@ -38,24 +38,3 @@ def aggregate(
                     for component in range(vectors.shape[1]):
                         sums[row, window, component] += weight * vectors[codes[code], component]
     return sums
-
-
-@kernel
-def trace_back(
-    offsets: np.ndarray,
-    codes: np.ndarray,
-    weights: np.ndarray,
-    vectors: np.ndarray,
-    effects: np.ndarray,
-) -> np.ndarray:
-    """Each code's share of the sum of `effects * aggregate(...)`, which is linear in the codes."""
-    shares = np.zeros(len(codes))
-    for row in range(len(offsets) - 1):
-        for code in range(offsets[row], offsets[row + 1]):
-            for window in range(weights.shape[1]):
-                if weights[code, window]:
-                    effect = 0.0
-                    for component in range(vectors.shape[1]):
-                        effect += effects[row, window, component] * vectors[codes[code], component]
-                    shares[code] += weights[code, window] * effect
-    return shares

@@ -16,13 +16,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from claimcast.errors import ClaimcastError
-from claimcast.histories.records import LAYOUTS, Records, RecordSet, gather_ranges, offsets_of
+from claimcast.histories.records import LAYOUTS, Records, RecordSet, offsets_of
 from claimcast.kernels import kernel
 
 RECEIVED_BYTES = 4
 HEADER_BYTES = 8
 
 _FIELD_WORDS = np.array([layout.itemsize // 8 for layout in LAYOUTS.values()])
+_SLACK = bytes(8)  # the last word's bytes are read as all others' are, eight at a time
+
+_BITS = np.arange(256)[:, None] >> np.arange(8) & 1
+# By mask: a word's packed size, where in it each byte is, and which of those bytes count.
+_WORD_BYTES = (1 + _BITS.sum(axis=1)).astype(np.uint8)
+_PLACES = (1 + _BITS.cumsum(axis=1) - _BITS).astype(np.uint8)
+_KEPT = (255 * _BITS).astype(np.uint8).view("<i8")[:, 0].copy()
 
 
 def pack(records: RecordSet) -> dict[str, list[bytes]]:
@@ -40,19 +47,26 @@ def pack(records: RecordSet) -> dict[str, list[bytes]]:
 def unpack(
     patient_ids: Sequence[str], histories: Sequence[bytes], tracks_coverage: bool
 ) -> RecordSet:
-    raw = np.frombuffer(b"".join(histories), np.uint8)
+    raw = np.frombuffer(b"".join([*histories, _SLACK]), np.uint8)
     bounds = offsets_of(np.array([len(history) for history in histories], np.int64))
-    intact, table, words = _unpack(raw, bounds, _FIELD_WORDS)
-    if not intact:
+    sizes = _sizes(raw, bounds, _FIELD_WORDS)
+    if sizes[0, 0] < 0:
         raise ClaimcastError("A stored history is damaged. Reload the store from your files.")
+    # Each kind gets a stretch of each array.
+    firsts = np.vstack([np.zeros(3, np.int64), sizes.cumsum(axis=0)])
+    records, fields, words = firsts[-1].tolist()
+    patient, received = np.empty(records, np.int32), np.empty(records, np.int32)
+    out = np.empty(fields, np.int64), np.empty(words, np.int64), np.empty(records, np.int64)
+    _unpack(raw, bounds, _FIELD_WORDS, firsts.copy(), (patient, received), out)
     kinds = {}
-    for number, (kind, layout) in enumerate(LAYOUTS.items()):
-        _, patient, received, first, end = table[table[:, 0] == number].T
-        width = _FIELD_WORDS[number]
-        fields = words[first[:, None] + np.arange(width)].view(layout).reshape(-1)
-        offsets, positions = gather_ranges(first + width, end)
+    for (kind, layout), first, end in zip(LAYOUTS.items(), firsts, firsts[1:], strict=False):
+        own, own_fields, own_words = map(slice, first, end)
         kinds[kind] = Records(
-            patient.astype(np.int32), received.astype(np.int32), fields, offsets, words[positions]
+            patient[own],
+            received[own],
+            out[0][own_fields].view(layout),
+            offsets_of(out[2][own]),
+            out[1][own_words],
         )
     return RecordSet(list(patient_ids), kinds, tracks_coverage)
 
@@ -89,46 +103,64 @@ def _pack(
 
 
 @kernel
-def _unpack(
-    raw: np.ndarray, bounds: np.ndarray, field_words: np.ndarray
-) -> tuple[bool, np.ndarray, np.ndarray]:
-    """Whether all is intact; a row (kind, patient, received, first word, end) a record; words."""
-    table = np.empty((len(raw) // (HEADER_BYTES + 1) + 1, 5), np.int64)
-    words = np.empty(len(raw), np.int64)
-    records = written = 0
+def _int32(raw: np.ndarray, at: int) -> int:
+    value = np.int64(0)
+    for place in range(4):
+        value |= np.int64(raw[np.uint64(at + place)]) << 8 * place
+    return value
+
+
+@kernel
+def _sizes(raw: np.ndarray, bounds: np.ndarray, field_words: np.ndarray) -> np.ndarray:
+    """Each kind's records, words of fields and other words. All are -1 if anything is damaged."""
+    sizes = np.zeros((len(field_words), 3), np.int64)
+    damaged = np.full_like(sizes, -1)
     for patient in range(len(bounds) - 1):
         at = bounds[patient]
         while at < bounds[patient + 1]:
             if at + HEADER_BYTES >= bounds[patient + 1]:
-                return False, table, words
-            received = length = np.int64(0)
-            for place in range(4):
-                received |= np.int64(raw[at + place]) << 8 * place
-                length |= np.int64(raw[at + RECEIVED_BYTES + place]) << 8 * place
-            kind, first, end = raw[at + HEADER_BYTES], written, at + HEADER_BYTES + length
+                return damaged
+            kind, end = raw[at + HEADER_BYTES], at + HEADER_BYTES + _int32(raw, at + RECEIVED_BYTES)
             if end > bounds[patient + 1] or kind >= len(field_words):
-                return False, table, words
-            at += HEADER_BYTES + 1
+                return damaged
+            at, words = at + HEADER_BYTES + 1, -field_words[kind]
             while at < end:
-                mask, word = raw[at], np.int64(0)
-                at += 1
+                at, words = at + _WORD_BYTES[raw[np.uint64(at)]], words + 1
+            if at > end or words < 0:
+                return damaged
+            sizes[kind, 0] += 1
+            sizes[kind, 1] += field_words[kind]
+            sizes[kind, 2] += words
+    return sizes
+
+
+@kernel
+def _unpack(
+    raw: np.ndarray,
+    bounds: np.ndarray,
+    field_words: np.ndarray,
+    nexts: np.ndarray,
+    heads: tuple[np.ndarray, np.ndarray],
+    out: tuple[np.ndarray, np.ndarray, np.ndarray],
+) -> None:
+    """`nexts` says where each kind's next record, field and word go. Nothing may be damaged."""
+    patients, received = heads
+    fields, words, word_counts = out
+    for patient in range(len(bounds) - 1):
+        at = bounds[patient]
+        while at < bounds[patient + 1]:
+            kind, end = raw[at + HEADER_BYTES], at + HEADER_BYTES + _int32(raw, at + RECEIVED_BYTES)
+            record, field, word = nexts[kind, 0], nexts[kind, 1], nexts[kind, 2]
+            patients[record], received[record] = patient, _int32(raw, at)
+            at, last_field = at + HEADER_BYTES + 1, field + field_words[kind]
+            while at < end:
+                mask, value = raw[np.uint64(at)], np.int64(0)
                 for place in range(8):
-                    if (mask >> place) & 1:
-                        if at == end:
-                            return False, table, words
-                        word |= np.int64(raw[at]) << 8 * place
-                        at += 1
-                words[written] = word
-                written += 1
-            if written - first < field_words[kind]:
-                return False, table, words
-            row = table[records]
-            row[0], row[1], row[2], row[3], row[4] = (
-                kind,
-                patient,
-                np.int32(received),
-                first,
-                written,
-            )
-            records += 1
-    return True, table[:records], words[:written]
+                    value |= np.int64(raw[np.uint64(at + _PLACES[mask, place])]) << 8 * place
+                at += _WORD_BYTES[mask]
+                if field < last_field:
+                    fields[field], field = value & _KEPT[mask], field + 1
+                else:
+                    words[word], word = value & _KEPT[mask], word + 1
+            word_counts[record] = word - nexts[kind, 2]
+            nexts[kind, 0], nexts[kind, 1], nexts[kind, 2] = record + 1, field, word

@@ -83,15 +83,23 @@ def _accumulate(
                 total = own = baseline[at, 0] * relative[column[at, 0]]
                 for cause in range(1, baseline.shape[1]):
                     total += baseline[at, cause] * relative[column[at, cause]]
-                if total > 0:
-                    leaving = -free * np.expm1(-total)
-                    hazard += own
-                    incidence += leaving * own / total
-                    day_sum += day * leaving * own / total
-                    free -= leaving
+                per_hazard = _chance_over_hazard(total)
+                starting = free * (own * per_hazard)
+                hazard += own
+                incidence += starting
+                day_sum += day * starting
+                free *= max(1 - total * per_hazard, 0.0)
             if step < len(ends) and day == ends[step]:
                 hazards[row, step], incidences[row, step] = hazard, min(incidence, 1.0)
                 step += 1
         if incidence > 0:
             expected_days[row] = day_sum / incidence
     return hazards, incidences, expected_days
+
+
+@kernel
+def _chance_over_hazard(h: float) -> float:
+    """(1 - exp(-h)) / h. Most days' hazards are so small that its series is as exact."""
+    if h > 2e-3:
+        return -np.expm1(-h) / h
+    return 1 - h * (1 / 2 - h * (1 / 6 - h * (1 / 24 - h * (1 / 120))))

@@ -1,5 +1,7 @@
 """A row's log hazard in each stretch: a linear part plus a sum of trees."""
 
+from functools import cached_property
+
 import msgspec
 import numpy as np
 from scipy import sparse
@@ -8,6 +10,11 @@ from claimcast.kernels import kernel
 
 TREE_DEPTH = 4
 SPLITS, LEAVES = 2**TREE_DEPTH - 1, 2**TREE_DEPTH
+# The most stretches that a configuration allows. Kernels always work on as many, in registers.
+_WIDTH = 4
+
+Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]
+Four = tuple[float, float, float, float]
 
 
 class Forest(msgspec.Struct, frozen=True, eq=False):
@@ -40,7 +47,7 @@ class Forest(msgspec.Struct, frozen=True, eq=False):
         return Forest(self.feature, self.threshold, leaves.astype(np.float32))
 
 
-class LogHazard(msgspec.Struct, frozen=True, eq=False):
+class LogHazard(msgspec.Struct, frozen=True, eq=False, dict=True):
     """Relative to a reference patient, whose features are all 0: no codes, typical measures."""
 
     coefficients: np.ndarray  # [feature, stretch]
@@ -59,42 +66,55 @@ class LogHazard(msgspec.Struct, frozen=True, eq=False):
     def __call__(self, x: sparse.csr_array, only: np.ndarray | None = None) -> np.ndarray:
         """[row, stretch]. Rows that `only` leaves out get no hazard: -inf."""
         only = np.ones(x.shape[0], bool) if only is None else only
-        return _evaluate(_rows(x), self.coefficients, self.forest.arrays(), only)
+        eta = _evaluate(_rows(x), *self._tables, only)
+        return np.ascontiguousarray(eta[:, : self.coefficients.shape[1]])
 
     def contributions(self, x: sparse.csr_array, mix: np.ndarray) -> np.ndarray:
         """The share of each entry of `x.data` in the sum over stretches of mix * log hazard."""
-        return _contributions(_rows(x), self.coefficients, self.forest.arrays(), mix)
+        return _contributions(_rows(x), *self._tables, padded(mix))
+
+    @cached_property
+    def _tables(self) -> tuple[np.ndarray, Arrays]:
+        """As the kernels take them: a row for each leaf of each tree, less its tree's first."""
+        feature, threshold, leaves = self.forest.arrays()
+        relative = (leaves.astype(np.float64) - leaves[:, :1]).reshape(-1, leaves.shape[2])
+        return padded(self.coefficients), (feature, threshold, padded(relative))
 
 
-Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]
+def padded(by_stretch: np.ndarray) -> np.ndarray:
+    """With zeros for the stretches that are not there."""
+    whole = np.zeros((len(by_stretch), _WIDTH))
+    whole[:, : by_stretch.shape[1]] = by_stretch
+    return whole
 
 
 def _rows(x: sparse.csr_array) -> Arrays:
-    return x.indptr.astype(np.int32, copy=False), x.indices.astype(np.int32, copy=False), x.data
+    # Unsigned, so that a kernel need not test each index for being negative.
+    offsets, columns = (a.astype(np.int32, copy=False) for a in (x.indptr, x.indices))
+    return offsets.view(np.uint32), columns.view(np.uint32), x.data
 
 
 @kernel
 def _evaluate(x: Arrays, coefficients: np.ndarray, forest: Arrays, only: np.ndarray) -> np.ndarray:
     offsets, columns, values = x
     feature, threshold, leaves = forest
-    stretches = coefficients.shape[1]
-    eta = np.zeros((len(offsets) - 1, stretches))
+    eta = np.full((len(offsets) - 1, _WIDTH), -np.inf)
     row_values = np.zeros(len(coefficients), np.float32)
     for row in range(len(eta)):
         if not only[row]:
-            eta[row] = -np.inf
             continue
+        sums = 0.0, 0.0, 0.0, 0.0
         for entry in range(offsets[row], offsets[row + 1]):
             row_values[columns[entry]] = values[entry]
-            for stretch in range(stretches):
-                eta[row, stretch] += values[entry] * coefficients[columns[entry], stretch]
+            sums = _added(sums, values[entry], coefficients, columns[entry])
         for tree in range(len(feature)):
             node = 0
             for _ in range(TREE_DEPTH):
-                node = 2 * node + 1 + (row_values[feature[tree, node]] > threshold[tree, node])
-            for stretch in range(stretches):
-                value = np.float64(leaves[tree, node - SPLITS, stretch])
-                eta[row, stretch] += value - leaves[tree, 0, stretch]
+                column = np.uint32(feature[tree, node])
+                node = 2 * node + 1 + (row_values[column] > threshold[tree, node])
+            sums = _added(sums, 1.0, leaves, np.uint32(tree * LEAVES + node - SPLITS))
+        for stretch in range(_WIDTH):
+            eta[row, stretch] = sums[stretch]
         for entry in range(offsets[row], offsets[row + 1]):
             row_values[columns[entry]] = 0
     return eta
@@ -108,29 +128,43 @@ def _contributions(
     nothing else, that is, who goes left from there on. The credits add up to the leaf's value."""
     offsets, columns, values = x
     feature, threshold, leaves = forest
-    shares = np.zeros(len(values))
-    entry_of = np.full(len(coefficients), -1)
+    shares = np.empty(len(values))
+    row_values, credits = np.zeros(len(coefficients), np.float32), np.zeros(len(coefficients))
     for row in range(len(mix)):
-        if not mix[row].any():
+        weights = mix[row, 0], mix[row, 1], mix[row, 2], mix[row, 3]
+        if weights == (0.0, 0.0, 0.0, 0.0):
+            shares[offsets[row] : offsets[row + 1]] = 0
             continue
         for entry in range(offsets[row], offsets[row + 1]):
-            entry_of[columns[entry]] = entry
-            for stretch in range(mix.shape[1]):
-                effect = coefficients[columns[entry], stretch]
-                shares[entry] += mix[row, stretch] * values[entry] * effect
+            row_values[columns[entry]] = values[entry]
         for tree in range(len(feature)):
-            node = leaf = 0
+            node, leaf, before = 0, tree * LEAVES, 0.0
             for depth in range(TREE_DEPTH):
-                entry = entry_of[feature[tree, node]]
-                turns = entry >= offsets[row] and values[entry] > threshold[tree, node]
-                node = 2 * node + 1 + turns
-                if turns:
-                    new_leaf = leaf + (LEAVES >> depth + 1)
-                    for stretch in range(mix.shape[1]):
-                        change = (
-                            np.float64(leaves[tree, new_leaf, stretch])
-                            - leaves[tree, leaf, stretch]
-                        )
-                        shares[entry] += mix[row, stretch] * change
-                    leaf = new_leaf
+                column = np.uint32(feature[tree, node])
+                turns = row_values[column] > threshold[tree, node]
+                node, leaf = 2 * node + 1 + turns, leaf + turns * (LEAVES >> depth + 1)
+                after = weighted(weights, leaves, np.uint32(leaf))
+                credits[column] += after - before
+                before = after
+        for entry in range(offsets[row], offsets[row + 1]):
+            column = columns[entry]
+            linear = values[entry] * weighted(weights, coefficients, column)
+            shares[entry] = linear + credits[column]
+            row_values[column] = credits[column] = 0
     return shares
+
+
+@kernel
+def _added(sums: Four, factor: float, table: np.ndarray, row: int) -> Four:
+    return (
+        sums[0] + factor * table[row, 0],
+        sums[1] + factor * table[row, 1],
+        sums[2] + factor * table[row, 2],
+        sums[3] + factor * table[row, 3],
+    )
+
+
+@kernel
+def weighted(weights: Four, table: np.ndarray, row: int) -> float:
+    first = weights[0] * table[row, 0] + weights[1] * table[row, 1]
+    return first + (weights[2] * table[row, 2] + weights[3] * table[row, 3])

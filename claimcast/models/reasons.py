@@ -1,19 +1,23 @@
 """A patient's score, split among the things in their history."""
 
+from functools import lru_cache
+from itertools import pairwise
+
 import numpy as np
 
-from claimcast.embeddings.aggregate import trace_back
 from claimcast.features.builder import FeatureBatch
+from claimcast.features.space import FeatureSpace
 from claimcast.kernels import kernel
 from claimcast.models.hazard_table import CauseHazard
-from claimcast.models.log_hazard import LogHazard
+from claimcast.models.log_hazard import LogHazard, padded, weighted
 from claimcast.models.model import Model
 from claimcast.models.wording import REST, wording_of
 from claimcast.schemas.reasons import Reason
 
 # A reason raises the hazard by 2% at least.
 _LEAST_WEIGHT = 0.02
-_PATH = (np.arange(16) + 0.5) / 16
+_DECIMALS = 8
+_PATH_STEPS = 16
 
 
 def overall_score(hazard: CauseHazard, clock: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -32,116 +36,189 @@ def overall_score(hazard: CauseHazard, clock: np.ndarray) -> tuple[np.ndarray, n
 @kernel
 def _overall(eta: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     scores, mix = np.empty(len(eta)), np.zeros(eta.shape)
-    terms = np.empty(eta.shape[1])
+    terms, growth = np.empty(eta.shape[1]), np.empty(eta.shape[1])
     for row in range(len(eta)):
         total = 0.0
         for stretch in range(len(terms)):
             total += shares[row, stretch] * np.exp(eta[row, stretch])
+            half_step = np.exp(eta[row, stretch] / (2 * _PATH_STEPS))
+            terms[stretch], growth[stretch] = shares[row, stretch] * half_step, half_step**2
         scores[row] = np.log(total)
-        for along in _PATH:
+        for _ in range(_PATH_STEPS):
+            total = 0.0
             for stretch in range(len(terms)):
-                terms[stretch] = shares[row, stretch] * np.exp(along * eta[row, stretch])
-            total = terms.sum() * len(_PATH)
+                total += terms[stretch]
             for stretch in range(len(terms)):
-                mix[row, stretch] += terms[stretch] / total
+                mix[row, stretch] += terms[stretch] / (total * _PATH_STEPS)
+                terms[stretch] *= growth[stretch]
     return scores, mix
 
 
 class Explainer:
     """A subject is a token, or a subject of measures, numbered after the tokens. A parent code's
-    share goes to the code that was last billed under it, and so does the embeddings'."""
+    share goes to the code that was last billed under it, and so does the embeddings'.
+
+    Shares are added up in a row's *places*: one for no subject, one for each subject of measures,
+    and then one for each of the row's sightings.
+    """
 
     def __init__(self, model: Model, batch: FeatureBatch) -> None:
         self._space, self._batch, self._most = model.features, batch, model.config.output.reasons
-        self._wording = wording_of(model)
+        self._wording, tokens = wording_of(model), len(model.features.vocabulary.codes)
+        self._seen = batch.sightings.offsets, batch.sightings.all["token"].astype(np.uint32)
+        self._measures = np.arange(tokens - 1, len(self._wording.may_name))
+        self._places = _places(
+            (batch.matrix.indptr, batch.matrix.indices),
+            (*self._seen, batch.sightings.all["source"].copy()),
+            self._wording.column_subjects,
+            self._measures,
+        )
+        self._measure_texts: dict[tuple[int, int], str] = {}  # by row and subject
 
     def shares(self, log_hazard: LogHazard, mix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The shares of the matrix's entries, and the embeddings' share of each sighting."""
-        space, batch = self._space, self._batch
-        embedded = log_hazard.coefficients[space.first_embedding :]
-        effects = (mix[:, None, :] * embedded).sum(axis=2)
-        traced = trace_back(
-            batch.sightings.offsets,
-            batch.sightings.all["token"].copy(),
-            batch.embedding_weights,
-            space.vocabulary.vectors,
-            effects.reshape(len(mix), len(space.windows), space.vocabulary.vectors.shape[1]),
-        )
-        return log_hazard.contributions(batch.matrix, mix), traced
+        effects = _embedded_effects(self._space, log_hazard)
+        traced = _trace_back(*self._seen, self._batch.embedding_weights, effects, padded(mix))
+        return log_hazard.contributions(self._batch.matrix, mix), traced
 
     def reasons(
         self, log_hazard: LogHazard, chosen: np.ndarray, scores: np.ndarray, mix: np.ndarray
     ) -> list[list[Reason]]:
         """For every row; `scores` and `mix` are those of the `chosen` rows alone."""
-        batch, wording = self._batch, self._wording
         whole_mix = np.zeros((len(chosen), mix.shape[1]))
         whole_mix[chosen] = mix
         entry_shares, traced = self.shares(log_hazard, whole_mix)
-        rows = np.flatnonzero(chosen)
         subjects, sightings, weights = _largest(
-            rows,
-            (batch.matrix.indptr, batch.matrix.indices, entry_shares),
-            (batch.sightings.offsets, batch.sightings.all, traced),
-            wording.column_subjects,
-            wording.may_name,
+            chosen,
+            (self._batch.matrix.indptr, self._places, entry_shares),
+            (*self._seen, traced),
+            self._measures,
+            self._wording.may_name,
             self._most,
         )
-        reasons: list[list[Reason]] = [[] for _ in chosen]
-        found = zip(
-            rows.tolist(), subjects.tolist(), sightings.tolist(), weights.tolist(), strict=True
-        )
-        for (row, *largest), rest in zip(
-            found, (scores - weights.sum(axis=1)).tolist(), strict=True
-        ):
-            reasons[row] = [
-                wording.reason(batch, row, subject, sighting, weight)
-                for subject, sighting, weight in zip(*largest, strict=True)
-                if subject >= 0
-            ]
-            reasons[row].append(Reason(REST, rest))
-        return reasons
+        weights = weights.round(_DECIMALS)
+        weights[chosen, -1] = scores - weights[chosen].sum(axis=1)
+        is_given = subjects >= 0
+        is_given[:, -1] = chosen
+        texts, codes = self._words(np.nonzero(is_given)[0], subjects[is_given], sightings[is_given])
+        given = list(map(Reason, texts.tolist(), weights[is_given].tolist(), codes.tolist()))
+        ends = is_given.sum(axis=1).cumsum().tolist()
+        return [given[start:end] for start, end in pairwise([0, *ends])]
+
+    def _words(
+        self, rows: np.ndarray, subjects: np.ndarray, sightings: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each reason's text, and its code or None."""
+        texts, codes = np.empty(len(rows), object), np.empty(len(rows), object)
+        is_code = sightings >= 0
+        days_ago = self._batch.sightings.all["billed_days_ago"][sightings[is_code]]
+        texts[is_code], codes[is_code] = self._wording.of_codes(subjects[is_code], days_ago)
+        texts[subjects < 0] = REST
+        is_measure, known = ~is_code & (subjects >= 0), self._measure_texts
+        keys = list(zip(rows[is_measure].tolist(), subjects[is_measure].tolist(), strict=True))
+        for key in keys:
+            if key not in known:
+                known[key] = self._wording.of_measure(self._batch, *key)
+        texts[is_measure] = np.array([known[key] for key in keys], object)
+        return texts, codes
+
+
+@lru_cache(maxsize=64)
+def _embedded_effects(space: FeatureSpace, log_hazard: LogHazard) -> np.ndarray:
+    """What a token's vector adds to the log hazard: [token and then window, stretch]."""
+    vectors, stretches = space.vocabulary.vectors, log_hazard.coefficients.shape[1]
+    shape = len(space.windows), vectors.shape[1], stretches
+    coefficients = log_hazard.coefficients[space.first_embedding :].reshape(shape)
+    return padded(np.einsum("tc,wcs->tws", vectors, coefficients).reshape(-1, stretches))
+
+
+@kernel
+def _trace_back(
+    offsets: np.ndarray,
+    tokens: np.ndarray,
+    weights: np.ndarray,
+    effects: np.ndarray,
+    mix: np.ndarray,
+) -> np.ndarray:
+    """Each sighting's share of the aggregated embeddings' effect, which is linear in the codes."""
+    shares, windows = np.zeros(len(tokens)), weights.shape[1]
+    for row in range(len(mix)):
+        row_mix = mix[row, 0], mix[row, 1], mix[row, 2], mix[row, 3]
+        if row_mix == (0.0, 0.0, 0.0, 0.0):
+            continue
+        for seen in range(np.uint32(offsets[row]), np.uint32(offsets[row + 1])):
+            share = 0.0
+            for window in range(windows):
+                effect = weighted(row_mix, effects, np.uint32(tokens[seen] * windows + window))
+                share += weights[seen, window] * effect
+            shares[seen] = share
+    return shares
+
+
+Arrays = tuple[np.ndarray, ...]
+
+
+@kernel
+def _places(
+    entries: Arrays, seen: Arrays, column_subjects: np.ndarray, measures: np.ndarray
+) -> np.ndarray:
+    """The place of each entry of the matrix. `measures` has the subjects of the first places."""
+    entry_offsets, columns = entries
+    sighting_offsets, tokens, sources = seen
+    places = np.empty(len(columns), np.uint32)
+    place_of = np.zeros(measures[-1] + 2, np.uint32)  # by subject, with -1 at the end
+    for place in range(1, len(measures)):
+        place_of[measures[place]] = place
+    for row in range(len(entry_offsets) - 1):
+        first = sighting_offsets[row]
+        for index in range(first, sighting_offsets[row + 1]):
+            place_of[tokens[index]] = len(measures) + sources[index] - first
+        for entry in range(np.uint32(entry_offsets[row]), np.uint32(entry_offsets[row + 1])):
+            places[entry] = place_of[column_subjects[columns[entry]]]
+    return places
 
 
 @kernel
 def _largest(
-    rows: np.ndarray,
-    entries: tuple[np.ndarray, np.ndarray, np.ndarray],
-    seen: tuple[np.ndarray, np.ndarray, np.ndarray],
-    column_subjects: np.ndarray,
+    chosen: np.ndarray,
+    entries: Arrays,
+    seen: Arrays,
+    measures: np.ndarray,
     may_name: np.ndarray,
     most: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's heaviest subjects, their sightings and their weights; -1, -1, 0 past the last."""
-    entry_offsets, columns, entry_shares = entries
-    sighting_offsets, sightings, traced = seen
-    subjects, sources = np.full((len(rows), most), -1), np.full((len(rows), most), -1)
-    weights = np.zeros((len(rows), most))
-    totals, sighting_of = np.zeros(len(may_name)), np.full(len(may_name), -1)
-    touched = np.empty(len(column_subjects) + len(may_name), np.int64)
-    for at, row in enumerate(rows):
-        count = 0
-        for index in range(sighting_offsets[row], sighting_offsets[row + 1]):
-            token = touched[count] = sightings[index]["token"]
-            sighting_of[token], totals[token] = index, traced[index]
-            count += 1
-        for entry in range(entry_offsets[row], entry_offsets[row + 1]):
-            subject = column_subjects[columns[entry]]
-            if subject >= 0:
-                if sighting_of[subject] >= 0:
-                    subject = sightings[sightings[sighting_of[subject]]["source"]]["token"]
-                else:
-                    touched[count] = subject
-                    count += 1
-                totals[subject] += entry_shares[entry]
-        for place in range(most):
-            best, best_weight = -1, _LEAST_WEIGHT
-            for subject in touched[:count]:
-                if may_name[subject] and totals[subject] > best_weight:
-                    best, best_weight = subject, totals[subject]
-            if best < 0:
-                break
-            subjects[at, place], sources[at, place] = best, sighting_of[best]
-            weights[at, place], totals[best] = best_weight, 0
-        for subject in touched[:count]:
-            totals[subject] = 0
-    return subjects, sources, weights
+) -> Arrays:
+    """Each row's heaviest subjects, their sightings and their weights, and then -1, -1, 0 up to
+    and including a last column."""
+    entry_offsets, places, entry_shares = entries
+    sighting_offsets, tokens, traced = seen
+    shape = len(chosen), most + 1
+    subjects, sightings, weights = np.full(shape, -1), np.full(shape, -1), np.zeros(shape)
+    totals = np.zeros(len(measures) + len(may_name))
+    for row in range(len(chosen)):
+        if not chosen[row]:
+            continue
+        shift = sighting_offsets[row] - len(measures)  # from a place to its sighting
+        count = sighting_offsets[row + 1] - shift
+        for place in range(count):
+            totals[place] = traced[shift + place] if place >= len(measures) else 0
+        for entry in range(np.uint32(entry_offsets[row]), np.uint32(entry_offsets[row + 1])):
+            totals[places[entry]] += entry_shares[entry]
+        least = _LEAST_WEIGHT
+        for place in range(1, count):
+            if totals[place] <= least:
+                continue
+            sighting = shift + place if place >= len(measures) else -1
+            subject = np.int64(tokens[sighting]) if sighting >= 0 else measures[place]
+            if may_name[subject]:
+                at = most - 1
+                while at > 0 and weights[row, at - 1] < totals[place]:
+                    subjects[row, at], sightings[row, at] = (
+                        subjects[row, at - 1],
+                        sightings[row, at - 1],
+                    )
+                    weights[row, at] = weights[row, at - 1]
+                    at -= 1
+                subjects[row, at], sightings[row, at] = subject, sighting
+                weights[row, at] = totals[place]
+                least = max(least, weights[row, most - 1])
+    return subjects, sightings, weights

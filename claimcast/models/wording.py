@@ -9,7 +9,6 @@ from claimcast.features.builder import FeatureBatch
 from claimcast.features.prescriptions import CURRENT_DAYS
 from claimcast.models.model import Model
 from claimcast.schemas.codes import key_of
-from claimcast.schemas.reasons import Reason
 
 REST = "everything else"
 
@@ -74,6 +73,11 @@ class Wording:
             *(number[subject] for subject in of_ramps),
         ]
         self.may_name = np.array([self._may_name(at) for at in range(len(self._subjects))], bool)
+        verbs = (_VERBS.get(key.partition(":")[0], " billed") for key in self._keys)
+        labels = (self._labels.get(key) for key in self._keys)
+        self._openings = np.array([f"{a}{b} " for a, b in zip(labels, verbs, strict=True)], object)
+        self._agos = np.array([ago(days) for days in range(space.lookback_days)], object)
+        self._key_array = np.array(self._keys, object)
 
     def _may_name(self, subject: int) -> bool:
         name = self._subjects[subject]
@@ -84,15 +88,12 @@ class Wording:
         )
         return name in self._labels or not needs_label
 
-    def reason(
-        self, batch: FeatureBatch, row: int, subject: int, sighting: int, weight: float
-    ) -> Reason:
-        name = self._subjects[subject]
-        if sighting < 0:
-            return Reason(self._measure(batch, row, name), weight)
-        verb = _VERBS.get(name.partition(":")[0], " billed")
-        days_ago = batch.sightings.all["billed_days_ago"][sighting]
-        return Reason(f"{self._labels[name]}{verb} {ago(int(days_ago))}", weight, name)
+    def of_codes(self, tokens: np.ndarray, days_ago: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Their texts and their keys."""
+        return self._openings[tokens] + self._agos[days_ago], self._key_array[tokens]
+
+    def of_measure(self, batch: FeatureBatch, row: int, subject: int) -> str:
+        return self._measure(batch, row, self._subjects[subject])
 
     def _measure(self, batch: FeatureBatch, row: int, subject: str) -> str:
         def value(aspect: object) -> float:
