@@ -97,9 +97,10 @@ def worker(
     from claimcast.services.health import Limits
     from claimcast.services.logs import log_as_json
     from claimcast.services.metrics import serving
-    from claimcast.services.worker import Options, Worker
+    from claimcast.services.worker import Options, Worker, set_up_process
 
     log_as_json()
+    set_up_process()
     idle_seconds = math.inf if stop_when_idle is None else stop_when_idle
     options = Options(kafka, prefix, Limits(feed_days, rescoring_hours), idle_seconds)
     first_model = load_model(model) if model else None

@@ -1,14 +1,17 @@
 """The worker: events from Kafka into the store, and risk updates out."""
 
+import gc
 import logging
 import math
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
-from kafka import errors
+from kafka import codec, errors
+from kafka.record import default_records
 
 from claimcast.errors import ClaimcastError
 from claimcast.models.model import Model
@@ -44,6 +47,14 @@ class Options(NamedTuple):
     session_seconds: float = 10  # how long the group waits for a silent worker
     audit_seconds: float = 1
     today: Callable[[], int] = clock.today
+
+
+def set_up_process() -> None:
+    """Settings of the whole process, and so only for one that does nothing else."""
+    # kafka-python has no setting for it, and at its level 9 compressing costs more than scoring.
+    default_records.gzip_encode = partial(codec.gzip_encode, compresslevel=1)
+    # A batch makes a few hundred thousand objects and no cycles, which the collector would scan.
+    gc.set_threshold(200_000)
 
 
 class Worker:

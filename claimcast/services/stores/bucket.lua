@@ -1,5 +1,5 @@
 -- The atomic steps on one bucket; `Store` in base.py says what each promises.
--- Every key starts with KEYS[1] and so shares its hash tag.
+-- Every key starts with KEYS[1] and so shares its hash tag. KEYS[2] never exists.
 local state = KEYS[1]                -- hash: last revision, latest edition
 local positions = state .. ':positions'  -- hash: source -> position
 local marks = state .. ':marks'      -- sorted set: patient -> mark
@@ -20,8 +20,17 @@ local function more() return taken < #ARGV end
 local function history_key(digest) return state .. ':h:' .. digest end
 local function update_key(digest) return state .. ':u:' .. digest end
 local function is_erased(digest) return redis.call('SISMEMBER', erased, digest) == 1 end
-local function position(source) return tonumber(redis.call('HGET', positions, source)) or 0 end
 local function open_revision(patient) return tonumber(redis.call('HGET', open, patient)) end
+
+-- The position in each source, or nothing if one is below its floor.
+local function positions_from(sources, floors)
+  local reached = #sources > 0 and redis.call('HMGET', positions, unpack(sources)) or {}
+  for at, floor in ipairs(floors) do
+    reached[at] = tonumber(reached[at]) or 0
+    if reached[at] < floor then return nil end
+  end
+  return reached
+end
 
 local function now()
   local time = redis.call('TIME')
@@ -46,16 +55,19 @@ local function merge(old, new, most_records, most_bytes)
   while at <= #new do
     local length = struct.unpack('<I4', new, at + 4)
     local version = string.sub(new, at + 4, at + 7 + length)
-    fresh[version], lengths[length], order[#order + 1] = string.sub(new, at, at + 3), true, version
+    fresh[version], order[#order + 1] = string.sub(new, at, at + 3), version
+    -- Copying out each old record to compare it is the dear part, and most adds repeat nothing.
+    lengths[length] = lengths[length] or #order > 8 or string.find(old, version, 1, true)
     at = at + 8 + length
   end
   local parts, copied, count = {}, 0, 0
+  local read, last = struct.unpack, #old - 8
   at = 1
-  while at + 8 <= #old do
-    local received, length = struct.unpack('<i4I4', old, at)
+  while at <= last do
+    local length = read('<I4', old, at + 4)
     local version = lengths[length] and string.sub(old, at + 4, at + 7 + length)
     if version and fresh[version] then
-      if struct.unpack('<i4', fresh[version]) < received then
+      if read('<i4', fresh[version]) < read('<i4', old, at) then
         parts[#parts + 1] = string.sub(old, copied + 1, at - 1) .. fresh[version]
         copied = at + 3
       end
@@ -64,21 +76,22 @@ local function merge(old, new, most_records, most_bytes)
     at, count = at + 8 + length, count + 1
   end
   if at ~= #old + 1 then return LOST end
-  parts[#parts + 1] = string.sub(old, copied + 1)
+  local added = {}
   for _, version in ipairs(order) do
-    if fresh[version] then parts[#parts + 1], count = fresh[version] .. version, count + 1 end
+    if fresh[version] then added[#added + 1], count = fresh[version] .. version, count + 1 end
   end
-  local merged = table.concat(parts)
+  if copied > 0 then old = table.concat(parts) .. string.sub(old, copied + 1) end
+  local merged = old .. table.concat(added)
   return (count > most_records or #merged > most_bytes) and TOO_LONG or merged
 end
 
 local steps = {}
 
 function steps.add()
-  local mark, most_records, most_bytes, advance = take(), number(), number(), cjson.decode(take())
-  for source, span in pairs(advance) do
-    if position(source) < span[1] then return 'behind' end
-  end
+  local mark, most_records, most_bytes = take(), number(), number()
+  local sources, starts, ends = unpack(cjson.decode(take()))
+  local reached, moved = positions_from(sources, starts), {}
+  if not reached then return 'behind' end
   while more() do
     local patient, digest, new = take(), take(), take()
     if not is_erased(digest) then
@@ -91,9 +104,10 @@ function steps.add()
       make_due(patient, mark)
     end
   end
-  for source, span in pairs(advance) do
-    if position(source) < span[2] then redis.call('HSET', positions, source, span[2]) end
+  for at, source in ipairs(sources) do
+    if reached[at] < tonumber(ends[at]) then moved[#moved + 1], moved[#moved + 2] = source, ends[at] end
   end
+  if #moved > 0 then redis.call('HSET', positions, unpack(moved)) end
 end
 
 function steps.erase()
@@ -113,15 +127,14 @@ end
 
 function steps.read()
   local day, epoch, least, lease, shut_out = number(), number(), number(), number(), number()
-  for source, floor in pairs(cjson.decode(take())) do
-    if position(source) < floor then return 'behind' end
-  end
+  if not positions_from(unpack(cjson.decode(take()))) then return 'behind' end
   local time, last = now(), redis.call('HMGET', state, 'revision', 'day', 'epoch', 'read')
   if day and last[4] and time < last[4] + shut_out then
     if day < tonumber(last[2]) or epoch < tonumber(last[3]) then return 'outdated' end
   end
   local revision = math.max((last[1] or 0) + 1, time, least)
-  redis.call('HSET', state, 'revision', revision)
+  local digits = string.format('%.0f', revision)
+  redis.call('HSET', state, 'revision', digits)
   if day then redis.call('HSET', state, 'day', day, 'epoch', epoch, 'read', time) end
   local found = {}
   while more() do
@@ -132,7 +145,7 @@ function steps.read()
       if earlier then
         redis.call('ZADD', recheck, 'GT', math.min(math.abs(earlier), time) + lease, patient)
       end
-      redis.call('HSET', open, patient, revision)
+      redis.call('HSET', open, patient, digits)
       local history = not is_erased(digest) and (redis.call('GET', history_key(digest)) or LOST)
       found[#found + 1] = {patient, revision, tonumber(mark), history}
     end
@@ -166,6 +179,7 @@ function steps.confirm()
       if not latest then again[#again + 1] = patient end
     end
   end
+  worklist.rank()
   return again
 end
 

@@ -3,7 +3,6 @@
 import binascii
 import itertools
 import time
-import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -28,7 +27,7 @@ from claimcast.services.stores.base import (
     digest_of,
 )
 from claimcast.services.stores.nodes import Command, Nodes
-from claimcast.services.stores.records import distinct
+from claimcast.services.stores.records import compressed, distinct, expanded
 from claimcast.services.stores.worklist import Listing
 from claimcast.services.stores.worklist_in_redis import RedisWorklist, listing_arguments
 
@@ -58,7 +57,9 @@ class RedisStore(base.Store):
         if advance:
             rows = {bucket: rows.get(bucket, []) for bucket in ALL_BUCKETS}
         limits = base.MOST_RECORDS, base.MOST_HISTORY_BYTES
-        self._run("add", rows, base.MARKS.index(cause), *limits, msgspec.json.encode(advance))
+        starts, ends = [at for at, _ in advance.values()], [str(at) for _, at in advance.values()]
+        spans = msgspec.json.encode([list(advance), starts, ends])
+        self._run("add", rows, base.MARKS.index(cause), *limits, spans)
 
     def erase(self, patient_ids: Collection[str]) -> None:
         self._run("erase", _by_bucket((id_,) for id_ in patient_ids))
@@ -82,7 +83,7 @@ class RedisStore(base.Store):
             self._least_revision(),
             self.timing.lease_seconds * 1e6,
             self.timing.edition_seconds * 1e6,
-            msgspec.json.encode(floor),
+            msgspec.json.encode([list(floor), list(floor.values())]),
         )
         readings = [Reading(id_.decode(), *rest) for found in replies for id_, *rest in found]
         if readings:
@@ -99,7 +100,7 @@ class RedisStore(base.Store):
             (
                 reading.patient_id,
                 reading.revision,
-                zlib.compress(update, 1) if update else b"",
+                compressed(update) if update else b"",
                 *listing_arguments(reading.patient_id, (listings or {}).get(reading.patient_id)),
             )
             for reading, update in delivered
@@ -123,7 +124,7 @@ class RedisStore(base.Store):
 
     def latest(self, patient_id: str) -> bytes | None:
         update = self._nodes.one("GET", self._patient_key("u", patient_id))
-        return update and zlib.decompress(update)
+        return update and expanded(update)
 
     def history(self, patient_id: str) -> bytes | None:
         return self._nodes.one("GET", self._patient_key("h", patient_id))

@@ -2,7 +2,6 @@
 
 import sqlite3
 import threading
-import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -24,7 +23,7 @@ from claimcast.services.stores.base import (
     bucket_of,
     digest_of,
 )
-from claimcast.services.stores.records import distinct, split
+from claimcast.services.stores.records import compressed, distinct, expanded, split
 from claimcast.services.stores.worklist import Listing
 from claimcast.services.stores.worklist_in_sqlite import TABLES, SqliteWorklist
 
@@ -137,7 +136,7 @@ class SqliteStore(base.Store):
             return not latest  # a later reader who is still at work is told instead
         self._run("UPDATE marks SET open = NULL WHERE patient = ?", (patient,))
         if update and not gone:
-            self._run("REPLACE INTO updates VALUES (?, ?)", (digest, zlib.compress(update, 1)))
+            self._run("REPLACE INTO updates VALUES (?, ?)", (digest, compressed(update)))
             if listing:
                 self.worklist.put(patient, digest, listing)
         if latest < 0 or (gone and update):
@@ -177,7 +176,7 @@ class SqliteStore(base.Store):
     def latest(self, patient_id: str) -> bytes | None:
         with self._guard():
             update = self._one("SELECT json FROM updates WHERE digest = ?", digest_of(patient_id))
-        return update and zlib.decompress(update)
+        return update and expanded(update)
 
     def history(self, patient_id: str) -> bytes | None:
         with self._guard():

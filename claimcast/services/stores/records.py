@@ -1,8 +1,27 @@
-"""Packed records as bytes, on the way into a store."""
+"""Packed records and updates as bytes, on the way into a store."""
 
+import threading
 from collections.abc import Iterable
 
+import zstandard
+
 from claimcast.histories.packing import HEADER_BYTES, RECEIVED_BYTES
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(level=1)
+
+
+_own = _PerThread()
+
+
+def compressed(update: bytes) -> bytes:
+    return _own.compressor.compress(update)
+
+
+def expanded(stored: bytes) -> bytes:
+    return zstandard.decompress(stored)
 
 
 def split(history: bytes) -> list[bytes] | None:

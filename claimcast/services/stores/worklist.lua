@@ -10,23 +10,31 @@ do
   local function group_key(group) return KEYS[1] .. ':g:' .. group end  -- hash: patient -> ''
   local function contacts_key(digest) return KEYS[1] .. ':c:' .. digest end  -- hash, by episode
 
-  local in_use
-  local function rank(patient, ranks)
-    if not in_use then
-      in_use = {}
-      for _, name in ipairs(redis.call('SMEMBERS', rankings)) do in_use[name] = true end
+  -- Ranks wait here, as one call for each ranking is much quicker than one for each patient.
+  local waiting, ranks_in = {}, {}  -- patients; by ranking, each rank and then its patient
+
+  local function unranked(ranks)
+    local missing, at = {}, 2
+    for _, patient in ipairs(waiting) do
+      if ranks[at] == patient then at = at + 2 else missing[#missing + 1] = patient end
     end
-    for name, value in pairs(ranks) do
-      redis.call('ZADD', ranking_key(name), value, patient)
-      if not in_use[name] then in_use[name] = redis.call('SADD', rankings, name) end
+    return missing
+  end
+
+  function worklist.rank()
+    if #waiting == 0 then return end
+    local in_use = {}
+    for _, name in ipairs(redis.call('SMEMBERS', rankings)) do
+      local key, missing = ranking_key(name), unranked(ranks_in[name] or {})
+      local is_smaller = #missing > 0 and redis.call('ZREM', key, unpack(missing)) > 0
+      in_use[name] = not is_smaller or redis.call('EXISTS', key) == 1
+      if not in_use[name] then redis.call('SREM', rankings, name) end
     end
-    for name in pairs(in_use) do
-      local key = not ranks[name] and ranking_key(name)
-      if key and redis.call('ZREM', key, patient) == 1 and redis.call('EXISTS', key) == 0 then
-        redis.call('SREM', rankings, name)
-        in_use[name] = nil
-      end
+    for name, ranks in pairs(ranks_in) do
+      redis.call('ZADD', ranking_key(name), unpack(ranks))
+      if not in_use[name] then redis.call('SADD', rankings, name) end
     end
+    waiting, ranks_in = {}, {}
   end
 
   local function leave_groups(entry)
@@ -39,8 +47,15 @@ do
     return patient
   end
 
+  -- `ranks` is a JSON object, read as text so that no number is rounded or formatted again.
+  -- Call `rank` after the last.
   function worklist.put(patient, digest, entry, ranks)
-    rank(patient, cjson.decode(ranks))
+    waiting[#waiting + 1] = patient
+    for name, value in string.gmatch(ranks, '"([^"]*)":(%d+)') do
+      local some = ranks_in[name] or {}
+      ranks_in[name], some[#some + 1], some[#some + 2] = some, value, patient
+    end
+    if #waiting == CHUNK then worklist.rank() end
     local old = redis.call('HGET', entries, digest)
     if old == entry then return end
     if old then leave_groups(old) end
@@ -54,7 +69,8 @@ do
   function worklist.remove(digest)
     local old = redis.call('HGET', entries, digest)
     if not old then return end
-    rank(leave_groups(old), {})
+    waiting[#waiting + 1] = leave_groups(old)
+    worklist.rank()
     redis.call('HDEL', entries, digest)
     redis.call('DEL', contacts_key(digest))
   end

@@ -33,7 +33,7 @@ class Listing(NamedTuple):
         tie = int.from_bytes(hashlib.blake2b(patient_id.encode(), digest_size=4).digest())
         tie >>= 32 - _TIE_BITS
         ranks = {
-            ranking_of(name, horizon): round((1 - risk) * _RISK_STEPS) << _TIE_BITS | tie
+            ranking_of(name, horizon): int((1 - risk) * _RISK_STEPS + 0.5) << _TIE_BITS | tie
             for name, episode in episodes.items()
             for horizon, risk in episode.risk.items()
         }

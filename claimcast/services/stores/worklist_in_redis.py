@@ -2,7 +2,6 @@
 
 import heapq
 import math
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ import msgspec
 
 from claimcast.services.stores import worklist
 from claimcast.services.stores.base import ALL_BUCKETS, BUCKETS, bucket_of, digest_of
+from claimcast.services.stores.records import expanded
 from claimcast.services.stores.worklist import Access, Contact, Entry, Listing, Ranked
 
 _LOG_CHUNK = 1000
@@ -19,9 +19,7 @@ _LOG_CHUNK = 1000
 def listing_arguments(patient_id: str, listing: Listing | None) -> tuple[bytes, bytes]:
     if listing is None:
         return b"", b""
-    # As text, which Lua hands on with no rounding and no formatting.
-    ranks = {name: str(rank) for name, rank in listing.ranks.items()}
-    return msgspec.json.encode((patient_id, listing.attributes)), msgspec.json.encode(ranks)
+    return msgspec.json.encode((patient_id, listing.attributes)), msgspec.json.encode(listing.ranks)
 
 
 class RedisWorklist(worklist.Worklist):
@@ -75,7 +73,7 @@ class RedisWorklist(worklist.Worklist):
 
     def updates(self, patient_ids: Sequence[str]) -> dict[str, bytes]:
         found = self._send([("GET", self._update_key(id_)) for id_ in patient_ids])
-        return {id_: zlib.decompress(u) for id_, u in zip(patient_ids, found, strict=True) if u}
+        return {id_: expanded(u) for id_, u in zip(patient_ids, found, strict=True) if u}
 
     def mark(self, patient_id: str, episode: str, contact: Contact | None) -> bool:
         digest, text = digest_of(patient_id), msgspec.json.encode(contact) if contact else b""

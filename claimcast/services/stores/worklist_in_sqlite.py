@@ -1,7 +1,6 @@
 """The worklist in SQLite, on the store's own connection."""
 
 import sqlite3
-import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 
@@ -9,6 +8,7 @@ import msgspec
 
 from claimcast.services.stores import worklist
 from claimcast.services.stores.base import digest_of
+from claimcast.services.stores.records import expanded
 from claimcast.services.stores.worklist import Access, Contact, Entry, Listing, Ranked
 
 TABLES = """
@@ -102,7 +102,7 @@ class SqliteWorklist(worklist.Worklist):
         query = "SELECT json FROM updates WHERE digest = ?"
         with self._guard():
             rows = {id_: self._run(query, (digest_of(id_),)).fetchone() for id_ in patient_ids}
-        return {id_: zlib.decompress(row[0]) for id_, row in rows.items() if row}
+        return {id_: expanded(row[0]) for id_, row in rows.items() if row}
 
     def mark(self, patient_id: str, episode: str, contact: Contact | None) -> bool:
         with self._transaction():
