@@ -52,7 +52,7 @@ def label_subjects(space: FeatureSpace, names: dict[int, str], config: Config) -
             if config.output.name_sensitive or not condition.is_sensitive(name):
                 labels[f"{kind}:{name}"] = condition.label or name.replace("_", " ")
     for name, lab in space.labs.items():
-        if all(may_name(lab.codes[0], text) for text in (name, *config.labs[name])):
+        if may_name(code_id(System.OBSERVATION, name), name):
             labels[f"lab:{name}"] = describe(lab.codes[0]) or name.replace("_", " ")
     for attribute in space.attributes:
         if may_name(code_id(System.OBSERVATION, attribute), attribute):

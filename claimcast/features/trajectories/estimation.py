@@ -29,7 +29,8 @@ def first_guess(data: Prepared, subtypes: int) -> np.ndarray:
     parameters[:, list(_STARTS)] = np.log(list(_STARTS.values()))
     # Steps out of a variance that is far too small are short, so the noise starts at its size.
     changes = np.delete(np.diff(values), offsets[1:-1] - 1)
-    parameters[:, [kalman.SHORT_SD, kalman.NOISE_SD]] = np.log(np.sqrt(np.mean(changes**2)) / 2)
+    noise = np.sqrt((changes**2).sum() / max(len(changes), 1)) / 2 + kalman.LEAST_NOISE
+    parameters[:, [kalman.SHORT_SD, kalman.NOISE_SD]] = np.log(noise)
     levels = (np.arange(subtypes) + 0.5) / subtypes
     parameters[:, kalman.LEVEL] = np.quantile(values[offsets[1:] - 1], levels)
     return parameters

@@ -26,10 +26,11 @@ class Questions(NamedTuple):
 
 
 def questions(series: Series, rng: np.random.Generator) -> Questions:
-    """Each day's result, asked for up to a year before it. Some have no earlier result."""
-    later = (daily := series.daily()).where(daily.follows())
-    asked_on = later.day - rng.integers(1, FORECAST_DAYS + 1, len(later.day))
-    return Questions(later.row, asked_on, later.day, later.value)
+    """Each day's result but the first, asked for up to a year ahead, once the first is there."""
+    daily = series.daily()
+    later = daily.where(daily.follows())
+    reach = np.minimum(later.day - daily.day[daily.offsets()[later.row]], FORECAST_DAYS)
+    return Questions(later.row, later.day - rng.integers(1, reach + 1), later.day, later.value)
 
 
 def shortage(series: Series) -> str | None:
@@ -67,9 +68,14 @@ def fit_lab(series: Series, codes: tuple[int, ...], seed: int) -> LabModel:
 
 
 def _errors(lab: LabModel, series: Series, rng: np.random.Generator) -> np.ndarray:
-    """In standard deviations. A spike counts here, since the interval must allow for the next."""
-    series = series.within(lab.scale.low, lab.scale.high)
+    """In standard deviations. A spike counts here, since the interval must allow for the next.
+
+    A result equal to the last does not: many labs report any healthy eGFR as 60, and those easy
+    forecasts would narrow everybody else's interval.
+    """
+    series = series.within(lab.scale.low, lab.scale.high).daily()
     asked = questions(series, rng)
-    mean, deviation, _ = lab.moments(series.of_rows(asked.row, asked.asked_on), asked.day[:, None])
+    known = series.of_rows(asked.row, asked.asked_on)
+    mean, deviation, _ = lab.moments(known, asked.day[:, None])
     errors = (lab.scale.forward(asked.value) - mean[:, 0]) / deviation[:, 0]
-    return errors[~np.isnan(errors)]
+    return errors[asked.value != known.value[known.offsets()[1:] - 1]]

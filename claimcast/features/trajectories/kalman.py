@@ -18,6 +18,8 @@ LEVEL, SLOPE, LEVEL_SD, SLOPE_SD, SHORT_SD, NOISE_SD, SHARE = range(7)
 # These are the same for every subtype.
 SLOPE_YEARS, SHORT_YEARS, LEVEL_BY_AGE, LEVEL_BY_SEX, SLOPE_BY_AGE, SLOPE_BY_SEX = range(7, 13)
 PARAMETERS = 13
+# Or a subtype of patients whose results never change would have an endless likelihood.
+LEAST_NOISE = 0.03
 
 
 @kernel
@@ -37,7 +39,7 @@ def run_filter(
     for subtype in range(subtypes):
         p = parameters[subtype]
         level_var, slope_var = np.exp(2 * p[LEVEL_SD]), np.exp(2 * p[SLOPE_SD])
-        short_var, noise_var = np.exp(2 * p[SHORT_SD]), np.exp(2 * p[NOISE_SD])
+        short_var, noise_var = np.exp(2 * p[SHORT_SD]), np.exp(2 * p[NOISE_SD]) + LEAST_NOISE**2
         slope_years, short_years = np.exp(p[SLOPE_YEARS]), np.exp(p[SHORT_YEARS])
         for row in range(rows):
             age, sex = covariates[row, 0], covariates[row, 1]

@@ -143,10 +143,16 @@ def _powered(values: np.ndarray, power: float) -> np.ndarray:
 
 
 def plausible_range(values: np.ndarray) -> tuple[float, float]:
-    low, high = np.quantile(values, [0.01, 0.99]).tolist()
+    # Twice, or a 0 or 9999 that stands for "missing" in 2% of results would set the range.
+    low, high = _widened(values, 0.05, _PLAUSIBLE_FACTOR**2)
+    return _widened(values[(low <= values) & (values <= high)], 0.01, _PLAUSIBLE_FACTOR)
+
+
+def _widened(values: np.ndarray, tail: float, factor: float) -> tuple[float, float]:
+    low, high = np.quantile(values, [tail, 1 - tail]).tolist()
     if low >= 0:
-        return low / _PLAUSIBLE_FACTOR, high * _PLAUSIBLE_FACTOR
-    return low - _PLAUSIBLE_FACTOR * (high - low), high + _PLAUSIBLE_FACTOR * (high - low)
+        return low / factor, high * factor
+    return low - factor * (high - low), high + factor * (high - low)
 
 
 def _unevenness(series: Series, power: float) -> float:
