@@ -56,7 +56,8 @@ def _overall(eta: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 class Explainer:
     """A subject is a token, or a subject of measures, numbered after the tokens. A parent code's
-    share goes to the code that was last billed under it, and so does the embeddings'.
+    share goes to the code that was last billed under it, and so do the embeddings' and a
+    condition's.
 
     Shares are added up in a row's *places*: one for no subject, one for each subject of measures,
     and then one for each of the row's sightings.
@@ -71,6 +72,7 @@ class Explainer:
             (batch.matrix.indptr, batch.matrix.indices),
             (*self._seen, batch.sightings.all["source"].copy()),
             self._wording.column_subjects,
+            self._wording.conditions,
             self._measures,
         )
         self._measure_texts: dict[tuple[int, int], str] = {}  # by row and subject
@@ -160,19 +162,28 @@ Arrays = tuple[np.ndarray, ...]
 
 @kernel
 def _places(
-    entries: Arrays, seen: Arrays, column_subjects: np.ndarray, measures: np.ndarray
+    entries: Arrays,
+    seen: Arrays,
+    column_subjects: np.ndarray,
+    conditions: Arrays,
+    measures: np.ndarray,
 ) -> np.ndarray:
     """The place of each entry of the matrix. `measures` has the subjects of the first places."""
     entry_offsets, columns = entries
     sighting_offsets, tokens, sources = seen
     places = np.empty(len(columns), np.uint32)
     place_of = np.zeros(measures[-1] + 2, np.uint32)  # by subject, with -1 at the end
-    for place in range(1, len(measures)):
-        place_of[measures[place]] = place
+    condition_offsets, condition_subjects = conditions
     for row in range(len(entry_offsets) - 1):
+        for place in range(1, len(measures)):
+            place_of[measures[place]] = place
         first = sighting_offsets[row]
-        for index in range(first, sighting_offsets[row + 1]):
-            place_of[tokens[index]] = len(measures) + sources[index] - first
+        for index in range(sighting_offsets[row + 1] - 1, first - 1, -1):  # the newest comes last
+            token = tokens[index]
+            place_of[token] = len(measures) + sources[index] - first
+            if sources[index] == index:
+                for at in range(condition_offsets[token], condition_offsets[token + 1]):
+                    place_of[condition_subjects[at]] = place_of[token]
         for entry in range(np.uint32(entry_offsets[row]), np.uint32(entry_offsets[row + 1])):
             places[entry] = place_of[column_subjects[columns[entry]]]
     return places

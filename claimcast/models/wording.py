@@ -7,6 +7,9 @@ import numpy as np
 
 from claimcast.features.builder import FeatureBatch
 from claimcast.features.prescriptions import CURRENT_DAYS
+from claimcast.features.space import FeatureSpace
+from claimcast.histories.matching import in_code_set
+from claimcast.histories.records import offsets_of
 from claimcast.models.model import Model
 from claimcast.schemas.codes import key_of
 
@@ -73,11 +76,24 @@ class Wording:
             *(number[subject] for subject in of_ramps),
         ]
         self.may_name = np.array([self._may_name(at) for at in range(len(self._subjects))], bool)
+        self.conditions = self._conditions(space, number)
         verbs = (_VERBS.get(key.partition(":")[0], " billed") for key in self._keys)
         labels = (self._labels.get(key) for key in self._keys)
         self._openings = np.array([f"{a}{b} " for a, b in zip(labels, verbs, strict=True)], object)
         self._agos = np.array([ago(days) for days in range(space.lookback_days)], object)
         self._key_array = np.array(self._keys, object)
+
+    def _conditions(self, space: FeatureSpace, number: dict[str, int]) -> tuple[np.ndarray, ...]:
+        """Offsets by token, and the subjects of the conditions and needs that each is a code of.
+        Only where both may be named."""
+        codes = space.vocabulary.codes
+        holds = np.zeros((len(codes), len(number) - len(codes)), bool)
+        for kind, table in (("condition", space.conditions), ("social_need", space.social_needs)):
+            for name, condition in table.items():
+                if (at := number.get(f"{kind}:{name}")) is not None and self.may_name[at]:
+                    holds[:, at - len(codes)] = in_code_set(codes, condition.codes)
+        holds &= self.may_name[: len(codes), None]
+        return offsets_of(holds.sum(axis=1)), len(codes) + np.nonzero(holds)[1]
 
     def _may_name(self, subject: int) -> bool:
         name = self._subjects[subject]

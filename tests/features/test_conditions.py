@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from claimcast.features.conditions import ConditionFinder
 from claimcast.formats.config_file import read_config
 from claimcast.histories.history import Rows
+from claimcast.models.scoring import score
 from claimcast.models.wording import Wording
 from claimcast.schemas.conditions import Condition
 from claimcast.schemas.sections import CodeSet
-from tests.building import CONFIG, ZERO, claim, histories, patient
+from tests.building import CONFIG, ZERO, claim, covered, histories, patient
 
 
 def had(records, day=0, table=CONFIG.conditions):
@@ -67,6 +69,25 @@ def test_which_are_sensitive():
         *("family", "other"),
     }
     assert Condition(codes=CodeSet(icd10cm=("B20",))).is_sensitive("group_7")
+
+
+def test_a_condition_is_told_once_by_its_latest_code_or_else_by_its_name(model):
+    # A model in which nothing but heart failure matters.
+    episode, hazard = model.episodes["admission"], model.episodes["admission"].log_hazard
+    is_it = [name.startswith("condition:heart_failure/") for name in model.features.names()]
+    coefficients = np.zeros_like(hazard.coefficients)
+    coefficients[is_it] = 1
+    simple = replace(episode, log_hazard=hazard.linear(coefficients))
+    simple = replace(model, episodes={"admission": simple})
+
+    def reasons(*records):
+        known = histories(patient(), covered(), *records)
+        found = score(simple, known, known.known_on(ZERO))["admission"].reasons[0]
+        return [(reason.text, round(reason.weight, 3)) for reason in found[:-1]]
+
+    billed = claim(-40, diagnoses="I5022"), claim(-9, diagnoses="I509")
+    assert reasons(*billed) == [("heart failure recorded 9 days ago", 1)]
+    assert reasons(claim(-9, diagnoses="I426")) == [("heart failure on record", 1)]
 
 
 def test_a_model_has_words_for_all_but_the_sensitive(model):
