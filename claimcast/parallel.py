@@ -1,7 +1,9 @@
 """Independent pieces of numeric work on a few threads."""
 
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -14,16 +16,42 @@ Result = TypeVar("Result")
 
 # Each thread of a fit holds a feature matrix of its own.
 _MOST_THREADS = 4
+_THREAD_NAME = "claimcast-numbers"
 
 
 def in_parallel(
     work: Callable[[Item], Result], items: Sequence[Item], description: str
 ) -> list[Result]:
     """Results in order. BLAS gets one thread each, so they do not depend on the number of cores."""
-    pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
+    return list(on_cores(work, items, description, ahead=len(items)))
+
+
+def on_cores(
+    work: Callable[[Item], Result], items: Sequence[Item], description: str, ahead: int = 0
+) -> Iterator[Result]:
+    """The same, one result at a time. Work that is already on such a thread stays on it."""
+    if threading.current_thread().name.startswith(_THREAD_NAME):
+        yield from map(work, items)
+        return
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with threadpool_limits(1, "blas"):
+        yield from on_threads(work, items, description, min(_MOST_THREADS, cores or 1), ahead)
+
+
+def on_threads(
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    description: str,
+    threads: int,
+    ahead: int = 0,
+) -> Iterator[Result]:
+    """Besides those being worked on, at most `ahead` results wait to be taken."""
+    pool, window = ThreadPoolExecutor(threads, _THREAD_NAME), threads + ahead
     try:
-        with threadpool_limits(1, "blas"):
-            futures = [pool.submit(work, item) for item in items]
-            return [future.result() for future in track(futures, description)]
+        pending = deque(pool.submit(work, item) for item in items[:window])
+        for at in track(range(window, window + len(items)), description):
+            result = pending.popleft().result()
+            pending.extend(pool.submit(work, item) for item in items[at : at + 1])
+            yield result
     finally:
         pool.shutdown(cancel_futures=True)

@@ -18,6 +18,7 @@ from claimcast.formats.refused_rows import check_refused_file, write_refused
 from claimcast.formats.sources import Source, paths_of, read_into
 from claimcast.schemas.tables import COLUMNS
 
+HELD_BYTES = 32 * 2**20
 _MESSAGES_SHOWN = 5
 
 
@@ -49,7 +50,7 @@ def import_data(
     """
     out = Path(out).expanduser()
     _check_out(source, out)
-    with closing(Reading(streams=True)) as reading:
+    with closing(Reading(HELD_BYTES)) as reading:
         read_into(reading, source, mapping)
         account = reading.account().to_pandas().set_index("file")
         refused_file = write_refused(reading, out)

@@ -43,14 +43,25 @@ def _check_writable(folder: Path) -> None:
 
 
 def write_frame(frame: pl.DataFrame, path: Path | str) -> None:
-    """CSV or Parquet, by the ending. Parquet is exact; in CSV no text can act as a formula."""
+    write_frames([frame], path)
+
+
+def write_frames(frames: Iterable[pl.DataFrame], path: Path | str) -> None:
+    """One table from its parts, as CSV or Parquet by the ending. Parquet is exact; in CSV no text
+    can act as a formula."""
     path = Path(path)
     check_output_path(path)
     with draft_of(path) as draft:
-        if path.suffix.lower() == ".parquet":
-            frame.write_parquet(draft)
-        else:
-            for_spreadsheets(frame).write_csv(draft)
+        with draft.open("wb") as file, ExitStack() as stack:
+            for number, frame in enumerate(frames):
+                if path.suffix.lower() == ".csv":
+                    for_spreadsheets(frame).write_csv(file, include_header=not number)
+                    continue
+                table = frame.to_arrow()
+                if not number:
+                    writer = pyarrow.parquet.ParquetWriter(file, table.schema, compression="zstd")
+                    stack.enter_context(writer)
+                writer.write_table(table)
         draft.replace(path.resolve())
 
 

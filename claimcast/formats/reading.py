@@ -52,10 +52,12 @@ class Origin:
 class Reading:
     """A source as it is read. Each row that is `found` is then read, merged, skipped or refused.
 
-    With `streams`, rows wait on disk until `parts` is called, and so do the cells of refused rows.
+    With `held_bytes`, rows past that size wait on disk until `parts` is called, and the cells of
+    refused rows are kept too.
     """
 
-    def __init__(self, streams: bool = False) -> None:
+    def __init__(self, held_bytes: int | None = None) -> None:
+        self.records = 0  # clean rows, in all tables
         self.notes: list[str] = []
         self.warnings: list[str] = []  # what changes the meaning of the results
         self.cautions: list[str] = []  # warnings that stay with the tables, once imported
@@ -64,7 +66,7 @@ class Reading:
         self.formats: dict[str, str] = {}  # by file
         self.named: set[Path] = set()  # the sources as they were given
         self.mapping: list[Entry] = []
-        self._streams = streams
+        self._held_bytes = held_bytes
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._shown: dict[str, str] = {}
         self._tables: dict[str, Spill] = {}
@@ -112,6 +114,7 @@ class Reading:
         if table not in self._tables:
             self._tables[table] = self.spill(key=None)
         self._tables[table].add(frame)
+        self.records += frame.height
         if origin:
             self.taken(origin, frame.height)
 
@@ -131,12 +134,12 @@ class Reading:
             problem=pl.lit(refusal.problem),
         )
         self._refused.append(refused)
-        if self._streams:
+        if self._held_bytes:
             self.add_clean("refused", refused.hstack(_own_cells(rows)))
 
     def spill(self, key: str | None = "patient_id") -> Spill:
-        """For rows that must meet others of the same key, in bounded memory when importing."""
-        return Spill(self.scratch() if self._streams else None, key)
+        """For rows that must meet others of the same key, in bounded memory if that was asked."""
+        return Spill(self.scratch, self._held_bytes, key)
 
     def scratch(self) -> Path:
         """A folder that only its owner can open, and that `close` removes."""

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -25,22 +26,25 @@ logger = logging.getLogger(__name__)
 
 def read_data(source: Source) -> Tables:
     """The tables of files, folders, or pandas frames by name. Fails on any bad row."""
-    reading = read_source(source)
+    with closing(Reading()) as reading:
+        read_all(reading, source)
+    return reading.tables()
+
+
+def read_all(reading: Reading, source: Source) -> None:
+    """Fail on any bad row, and tell the user the rest."""
+    read_into(reading, source)
     reading.require_all_rows()
     for note in reading.all_notes():
         logger.info(note)
     for warning in reading.all_warnings():
         logger.warning(warning)
-    return reading.tables()
 
 
 def read_source(source: Source, mapping: Path | str | None = None) -> Reading:
     """All that can be read, with an account of what cannot."""
-    reading = Reading()
-    try:
+    with closing(Reading()) as reading:
         read_into(reading, source, mapping)
-    finally:
-        reading.close()
     return reading
 
 

@@ -2,22 +2,23 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import polars as pl
 
-HELD_BYTES = 32 * 2**20
 _BUCKETS = 16
 _DEEPEST = 4  # 65,536 parts. A part that is still too large is one key's, and cannot be split
 
 
 class Spill:
     """Each part holds all the rows of its values of `key`, in the order in which they were added.
-    With no `folder` they stay in memory, and are one part. With no `key` any split will do."""
+    With no `most_bytes` they stay in memory, as one part. With no `key` any split will do."""
 
-    def __init__(self, folder: Path | None, key: str | None = "patient_id", depth: int = 0) -> None:
-        self._folder, self._key, self._depth = folder, key, depth
+    def __init__(
+        self, folder: Callable[[], Path], most_bytes: int | None, key: str | None, depth: int = 0
+    ) -> None:
+        self._folder, self._most_bytes, self._key, self._depth = folder, most_bytes, key, depth
         self.columns: dict[str, None] = {}  # of all parts, in the order in which they came
         self._held: list[pl.DataFrame] = []
         self._held_bytes = 0.0
@@ -27,7 +28,7 @@ class Spill:
         self.columns |= dict.fromkeys(rows.columns)
         self._held.append(rows)
         self._held_bytes += _bytes_of(rows)
-        if self._folder and self._held_bytes > HELD_BYTES and self._depth < _DEEPEST:
+        if self._most_bytes and self._held_bytes > self._most_bytes and self._depth < _DEEPEST:
             self._write()
 
     def parts(self) -> Iterator[pl.DataFrame]:
@@ -39,7 +40,7 @@ class Spill:
         if self._held:
             self._write()
         for _, files in sorted(self._files.items()):
-            smaller = Spill(self._folder, self._key, self._depth + 1)
+            smaller = Spill(self._folder, self._most_bytes, self._key, self._depth + 1)
             for file in files:
                 rows = pl.read_parquet(file, glob=False)
                 file.unlink()
@@ -60,7 +61,7 @@ class Spill:
             bucket = pl.col(self._key).cast(pl.String).str.strip_chars().hash(self._depth)
         buckets = rows.with_columns(_bucket=bucket % _BUCKETS)
         for (number,), part in buckets.partition_by("_bucket", as_dict=True).items():
-            with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
+            with tempfile.NamedTemporaryFile(dir=self._folder(), delete=False) as file:
                 part.drop("_bucket").write_parquet(file.name, compression="lz4", statistics=False)
             self._files[number].append(Path(file.name))
 

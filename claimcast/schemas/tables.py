@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
+from collections import Counter
 
 import polars as pl
 
-from claimcast.errors import ClaimcastError
+from claimcast.schemas.extent import Extent
 from claimcast.schemas.days import ALWAYS
 
 # Stores hold the position in these tuples: add to the end only.
@@ -19,7 +20,6 @@ ADMIT_TYPES = ("emergency", "urgent", "elective")
 STAMP = "_stamp"
 
 _SERVICE_DATES = ("start_date", "end_date", "date", "death_date")
-_MOST_SILENT_DAYS = 31
 
 _CODES = pl.List(pl.String)
 _TEXT, _DATE = pl.String(), pl.Date()
@@ -136,39 +136,29 @@ class Tables:
         """Without the records that were received after `day`."""
         return self.map(lambda name, frame: frame.filter(known_date(name) <= day))
 
-    def record_days(self) -> pl.Series:
-        """The day on which each claim, observation and episode became known, in order."""
+    def episode_names(self) -> list[str]:
+        """Those in the user's own table."""
+        return self.episodes["episode"].unique().sort().to_list()
+
+    def extent(self) -> Extent:
         names = ("claims", "observations", "episodes")
         known = pl.concat([getattr(self, name).select(known_date(name)) for name in names])
-        return known.to_series().sort()
+        lag = (self.claims["received_date"] - self.claims["end_date"]).dt.total_days()
+        return Extent(
+            record_days=counts_of(known.to_series().to_physical()),
+            lags=counts_of(lag),
+            undated_claims=lag.null_count(),
+            last_received=self._latest(["received_date"]),
+            last_service=self._latest(_SERVICE_DATES),
+        )
+
+    def _latest(self, columns: Collection[str]) -> set[date]:
+        found = [frame[c].max() for name, frame in self for c in columns if c in COLUMNS[name]]
+        return {when for when in found if isinstance(when, date)}
 
     def extract_end(self) -> date:
-        """The latest received date given, else the latest service, death or coverage date."""
-        # Received dates on patients or coverage alone say nothing of how far the claims reach.
-        has_received = self.claims["received_date"].is_not_null().any()
-        columns = ["received_date", *(() if has_received else _SERVICE_DATES)]
-        latest = [
-            frame[column].max()
-            for name, frame in self
-            for column in columns
-            if column in COLUMNS[name]
-        ]
-        end = max((when for when in latest if isinstance(when, date)), default=None)
-        if end is None:
-            raise ClaimcastError("The data holds no dated record. Add claims to it.")
-        # Coverage is often listed to the end of the plan year, and a year is easily mistyped. To
-        # count the time up to either as followed up would lower every risk.
-        days = without_strays(self.record_days()).unique().sort()
-        if len(days) and (silence := (end - days[-1]).days) > _MOST_SILENT_DAYS:
-            was_busy = (days > days[-1] - timedelta(90)).sum() >= 45
-            if was_busy or silence > 3_653:
-                return days[-1]
-        return end
+        return self.extent().end()
 
 
-def without_strays(days: pl.Series) -> pl.Series:
-    """Sorted days, less any of the last thousandth that come after a long silence."""
-    numbers = days.to_physical()
-    after_silence = (numbers.diff() > _MOST_SILENT_DAYS).arg_true()
-    strays = after_silence.filter(after_silence >= 0.999 * len(days))
-    return days[: strays[0]] if len(strays) else days
+def counts_of(values: pl.Series) -> Counter[int]:
+    return Counter(dict(values.drop_nulls().value_counts().iter_rows()))

@@ -5,7 +5,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from claimcast import import_data
-from claimcast.formats import spill, text_files
+from claimcast.api import importing
+from claimcast.formats import text_files
 from claimcast.formats.sources import read_data, read_source
 from tests.formats import table_writers as writers
 from tests.formats.round_trip import assert_adds_up, assert_same_meaning, cohort
@@ -69,7 +70,7 @@ def test_rows_that_wait_on_disk_give_the_same_tables(tmp_path, tables, monkeypat
     (source := tmp_path / "source").mkdir()
     writers.write_plan_csv(tables, source)
     in_memory = read_source(source)
-    monkeypatch.setattr(spill, "HELD_BYTES", 400_000)
+    monkeypatch.setattr(importing, "HELD_BYTES", 400_000)
     monkeypatch.setattr(text_files, "BLOCK_CHARACTERS", 100_000)
     imported = import_data(source, tmp_path / "out")
     assert imported.account.reset_index().values.tolist() == in_memory.account().to_numpy().tolist()

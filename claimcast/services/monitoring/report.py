@@ -12,7 +12,8 @@ from claimcast.errors import ClaimcastError
 from claimcast.histories.history import Histories
 from claimcast.histories.packing import unpack
 from claimcast.schemas.days import to_date, to_day
-from claimcast.schemas.tables import without_strays
+from claimcast.schemas.tables import counts_of
+from claimcast.schemas.extent import without_strays
 from claimcast.services.monitoring.drift import CodeDrift, ScoreDrift, code_drift, score_drift
 from claimcast.services.monitoring.maturing import Calibration, calibration
 from claimcast.services.registry import active_model
@@ -145,5 +146,5 @@ def _ratio(value: float) -> str:
 
 def _end_of_claims(histories: Histories, today: int) -> int:
     """A few claims after the feed has stopped do not make the time up to them follow-up."""
-    received = pl.Series(histories.claims.records.received).sort()
-    return max(without_strays(received).tail(1), default=today)
+    received = pl.Series(histories.claims.records.received)
+    return max(without_strays(counts_of(received)), default=today)

@@ -1,0 +1,120 @@
+"""The five tables, in shards that each hold all the records of a range of patient ids."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property, partial
+from itertools import pairwise
+from operator import methodcaller
+
+import polars as pl
+
+from claimcast.schemas.extent import Extent
+from claimcast.schemas.tables import COLUMNS, Tables, empty_table
+from claimcast.shards.engines import Engine, Job, ThisMachine, in_memory
+from claimcast.shards.parcels import Shelf
+from claimcast.shards.shards import Shards
+
+# A shard has about this many records, or this many patients, whichever is less.
+SHARD_RECORDS, SHARD_PATIENTS = 250_000, 6_500
+# Data with more records than this waits on disk.
+MOST_RECORDS_IN_MEMORY = 2_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    shards: Shards[Tables]
+    cuts: pl.Series  # the first id of each shard after the first
+    attributes: list[str]
+
+    @classmethod
+    def of(cls, data: "Tables | Dataset", engine: Engine | None = None) -> "Dataset":
+        if isinstance(data, Dataset):
+            return data
+        records = sum(frame.height for _, frame in data)
+        parts = {name: [frame] for name, frame in data if name != "patients"}
+        return cls.dealt(data.patients, parts, records, data.tracks_coverage, engine)
+
+    @classmethod
+    def dealt(
+        cls,
+        patients: pl.DataFrame,
+        parts: Mapping[str, Iterable[pl.DataFrame]],
+        records: int,
+        tracks_coverage: bool,
+        engine: Engine | None = None,
+    ) -> "Dataset":
+        """From the other tables' rows, which may come in any order, a part at a time."""
+        ids = patients["patient_id"].unique().sort()
+        count = min(len(ids), max(-(-records // SHARD_RECORDS), -(-len(ids) // SHARD_PATIENTS)))
+        cuts = ids.gather([len(ids) * number // count for number in range(1, count)])
+        on_disk = records > MOST_RECORDS_IN_MEMORY
+        put = Shelf().put if on_disk else in_memory
+        pieces: list[dict[str, list[Callable[[], pl.DataFrame]]]]
+        pieces = [defaultdict(list) for _ in range(len(cuts) + 1)]
+        for name, frames in {"patients": [patients], **parts}.items():
+            for frame in frames:
+                number = cuts.search_sorted(frame["patient_id"], "right").alias("_shard")
+                by_shard = frame.hstack([number]).partition_by("_shard", as_dict=True)
+                for (shard,), rows in by_shard.items():
+                    pieces[shard][name].append(put(rows.drop("_shard")))
+        empty = Tables(patients.clear(), *map(empty_table, list(COLUMNS)[1:]), tracks_coverage)
+        engine = engine or ThisMachine(on_disk)
+        jobs = [Job(engine.hold(partial(_joined, empty, own))) for own in pieces]
+        return cls(Shards(engine, jobs), cuts, empty.attributes)
+
+    def changed(self, change: Callable[[Tables], Tables]) -> "Dataset":
+        return replace(self, shards=self.shards.then(change))
+
+    def known_on(self, day: date) -> "Dataset":
+        return self.changed(methodcaller("known_on", day))
+
+    def only(self, patient_ids: Sequence[str] | pl.Series) -> "Dataset":
+        """In the same shards. For a few patients of many, `Dataset.of(….tables())` is quicker."""
+        ids = pl.Series(patient_ids, dtype=pl.String).sort()
+        ends = pairwise([0, *ids.search_sorted(self.cuts, "left"), len(ids)])
+        filters = [methodcaller("only", ids[start:end].to_list()) for start, end in ends]
+        return replace(self, shards=self.shards.then_each(filters))
+
+    def tables(self) -> Tables:
+        """All of it, in memory."""
+        shards = list(self.shards.results("Reading"))
+        return shards[0].map(lambda name, _: pl.concat(getattr(shard, name) for shard in shards))
+
+    def patient_ids(self) -> pl.Series:
+        return self._contents.patient_ids
+
+    def episode_names(self) -> list[str]:
+        """Those in the user's own table."""
+        return sorted(self._contents.episode_names)
+
+    def extent(self) -> Extent:
+        return self._contents.extent
+
+    @cached_property
+    def _contents(self) -> "_Contents":
+        return self.shards.total(_Contents.of, "Reading")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Contents:
+    patient_ids: pl.Series
+    episode_names: set[str]
+    extent: Extent
+
+    @classmethod
+    def of(cls, tables: Tables) -> "_Contents":
+        return cls(tables.patient_ids(), set(tables.episode_names()), tables.extent())
+
+    def __add__(self, other: "_Contents") -> "_Contents":
+        ids = pl.concat([self.patient_ids, other.patient_ids], rechunk=False)
+        return _Contents(ids, self.episode_names | other.episode_names, self.extent + other.extent)
+
+
+def _joined(empty: Tables, pieces: Mapping[str, list[Callable[[], pl.DataFrame]]]) -> Tables:
+    def whole(name: str, nothing: pl.DataFrame) -> pl.DataFrame:
+        frames = [fetch() for fetch in pieces.get(name, ())]
+        return pl.concat(frames, rechunk=True) if frames else nothing
+
+    return empty.map(whole)
