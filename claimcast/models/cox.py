@@ -7,10 +7,12 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
+from claimcast.models.matrices import Matrix, as_matrix
 from claimcast.models.penalty import Penalty, Strengths
 from claimcast.models.risk_sets import Likelihood, RiskSets
 
 _MOST_STEPS = 60
+_ROWS_FOR_A_PILOT, _PILOT_STEP = 100_000, 10
 # A Hessian is kept while the log hazards have moved less than this (root mean square).
 _STALE_AFTER = 0.5
 
@@ -34,17 +36,23 @@ def fit_cox(
     ridge: float = 0.0,
 ) -> CoxFit:
     """The textbook model, as R's `coxph` fits it. `ridge` adds ridge / 2 * sum b^2 to the loss."""
-    centre = x.mean(axis=0, dtype=np.float64)
-    x = x - centre
-    risk_sets = RiskSets(exit, event, entry, weight, ties)
-    solver = CoxSolver(x, [risk_sets], tolerance=1e-11, stale_after=0.0)
-    coefficients = solver.fit(Penalty(Strengths(ridge=ridge), x.shape[1]))[:, 0]
-    at = risk_sets.evaluate(x @ coefficients)
-    variance = np.linalg.pinv(risk_sets.information(x, at) + ridge * np.eye(x.shape[1]))
-    cumulative = np.cumsum(at.hazard) * np.exp(-centre @ coefficients)
-    return CoxFit(
-        coefficients, np.sqrt(np.abs(np.diag(variance))), at.value, risk_sets.times, cumulative
-    )
+    risk_sets, features = RiskSets(exit, event, entry, weight, ties), x.shape[1]
+    penalty = Penalty(Strengths(ridge=ridge), features)
+    if len(x) < _ROWS_FOR_A_PILOT:
+        solver = CoxSolver(x, [risk_sets], tolerance=1e-11, stale_after=0.0)
+    else:
+        # Most of the way is covered on a few rows, and then one Hessian serves for the rest.
+        few = slice(None, None, _PILOT_STEP)
+        pilot = RiskSets(*(v if v is None else v[few] for v in (exit, event, entry, weight)))
+        rough = CoxSolver(x[few], [pilot], tolerance=features, stale_after=0.0)
+        start = rough.fit(Penalty(Strengths(ridge=ridge + 1), features))
+        solver = CoxSolver(x, [risk_sets], tolerance=1e-4, stale_after=0.25, start=start)
+    coefficients, at = solver.fit(penalty)[:, 0], solver.likelihoods[0]
+    variance = np.linalg.pinv(risk_sets.information(x, at) + ridge * np.eye(features))
+    # With the exact Hessian in hand, one more step costs nothing.
+    coefficients = coefficients - variance @ (solver.slope[:, 0] + ridge * coefficients)
+    errors = np.sqrt(np.abs(np.diag(variance)))
+    return CoxFit(coefficients, errors, at.value, risk_sets.times, np.cumsum(at.hazard))
 
 
 class CoxSolver:
@@ -56,13 +64,16 @@ class CoxSolver:
 
     def __init__(
         self,
-        x: np.ndarray | sparse.csr_array,
+        x: np.ndarray | sparse.csr_array | Matrix,
         stretches: Sequence[RiskSets],
         tolerance: float,
         most_features: int = 10_000,
         stale_after: float = _STALE_AFTER,
+        offset: np.ndarray | float = 0.0,
+        start: np.ndarray | None = None,
     ) -> None:
-        self._x, self._stretches = x, stretches
+        """`offset`, [row, stretch], is a part of the log hazards that is taken as given."""
+        self._x, self._stretches, self._offset = as_matrix(x), stretches, offset
         self._tolerance, self._most_features, self._stale_after = (
             tolerance,
             most_features,
@@ -72,18 +83,23 @@ class CoxSolver:
         self._chosen = np.zeros(0, np.int64)
         self._information = np.zeros((len(stretches), 0, 0))
         self._information_eta: np.ndarray | None = None
-        self.start_from(np.zeros((x.shape[1], len(stretches))))
+        self.start_from(np.zeros((x.shape[1], len(stretches))) if start is None else start)
 
     def start_from(self, coefficients: np.ndarray) -> None:
         self._information_eta = None
-        self._move_to(coefficients, (self._x @ coefficients.astype(self._x.dtype)).astype(float))
+        eta = self._x.times(coefficients) if coefficients.any() else np.zeros_like(self._observed)
+        self._move_to(coefficients, eta + self._offset)
 
     def _move_to(
         self, coefficients: np.ndarray, eta: np.ndarray, at: list[Likelihood] | None = None
     ) -> None:
-        self._coefficients, self._eta, self._at = coefficients, eta, at or self._evaluate(eta)
-        self._expected = np.column_stack([at.expected for at in self._at])
-        self._slope = self._x.T @ (self._expected - self._observed).astype(self._x.dtype)
+        self._coefficients, self._eta, self.likelihoods = (
+            coefficients,
+            eta,
+            at or self._evaluate(eta),
+        )
+        self._expected = np.column_stack([at.expected for at in self.likelihoods])
+        self.slope = self._x.transposed_times(self._expected - self._observed)
 
     def _evaluate(self, eta: np.ndarray) -> list[Likelihood]:
         return [stretch.evaluate(eta[:, s]) for s, stretch in enumerate(self._stretches)]
@@ -94,7 +110,7 @@ class CoxSolver:
         `keep_hessian` gives a quick answer, among the last fit's features, for a nearby penalty.
         """
         for _ in range(2 if keep_hessian else _MOST_STEPS):
-            gradient = self._slope + penalty.smooth_gradient(self._coefficients)
+            gradient = self.slope + penalty.smooth_gradient(self._coefficients)
             if not keep_hessian:
                 self._refresh(gradient, penalty.lasso)
             step = np.zeros_like(self._coefficients)
@@ -119,12 +135,11 @@ class CoxSolver:
             if complete and self._drift(self._information_eta) < self._stale_after:
                 return
         self._chosen = np.sort(wanted)
-        columns = self._x[:, self._chosen]
-        dense = np.ascontiguousarray(
-            columns if isinstance(columns, np.ndarray) else columns.toarray()
+        at_hand = list(zip(self._stretches, self.likelihoods, strict=True))
+        moments = self._x.moments(self._chosen, [stretch.roles(at) for stretch, at in at_hand])
+        self._information = np.stack(
+            [s.information(sums, at) for (s, at), sums in zip(at_hand, moments, strict=True)]
         )
-        at_hand = zip(self._stretches, self._at, strict=True)
-        self._information = np.stack([stretch.information(dense, at) for stretch, at in at_hand])
         self._information_eta = self._eta
 
     def _drift(self, earlier: np.ndarray) -> float:
@@ -136,8 +151,8 @@ class CoxSolver:
 
     def _search_along(self, step: np.ndarray, penalty: Penalty) -> float:
         """Take the step, halved until it helps. Returns the gain."""
-        before = penalty.value(self._coefficients) - sum(at.value for at in self._at)
-        change = self._x @ step.astype(self._x.dtype)
+        before = penalty.value(self._coefficients) - sum(at.value for at in self.likelihoods)
+        change = self._x.times(step)
         for halvings in range(30):
             length = 0.5**halvings
             coefficients, eta = self._coefficients + length * step, self._eta + length * change

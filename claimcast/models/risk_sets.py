@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
 
-from claimcast.histories.records import gather_ranges
+from claimcast.histories.records import gather_ranges, offsets_of
+from claimcast.kernels import kernel
+from claimcast.models.matrices import Dense
+from claimcast.models.moments import ROLE, Moments
 
 # A day on which everybody at risk has the event has an infinite hazard. This one leaves 2e-9.
 _MOST_HAZARD = 20.0
-_BLOCK_ROWS = 4_096
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +51,11 @@ class RiskSets:
             exit[event], return_inverse=True, return_counts=True
         )
         # A row is at risk at the event times numbered `first <= t < end`.
-        self._first = np.searchsorted(self.times, entry, side="right")
-        self._end = np.searchsorted(self.times, exit, side="right")
-        self._exposed = (self._end > self._first) & (self.weight > 0)
+        self._first = np.searchsorted(self.times, entry, side="right").astype(np.uint32)
+        self._end = np.searchsorted(self.times, exit, side="right").astype(np.uint32)
+        self._exposed_weight = self.weight * (self._end > self._first)
         # One entry for each pair (t, k) of the formula.
+        self._tie_offsets = offsets_of(ties_at)
         self._time = np.repeat(np.arange(len(self.times)), ties_at)
         k = gather_ranges(np.zeros_like(ties_at), ties_at)[1]
         self._fraction = k / ties_at[self._time] * (ties == "efron")
@@ -71,51 +73,36 @@ class RiskSets:
         return np.bincount(self._time, values, len(self.times))
 
     def evaluate(self, eta: np.ndarray) -> Likelihood:
-        shift = eta.max(where=self._exposed, initial=-np.inf) if len(self.times) else 0.0
-        relative = self.weight * np.exp(np.minimum(eta - shift, 0.0)) * self._exposed
-        tied = self._over_events(relative)
-        # Rounding in the running sum must not leave less at risk than the events themselves.
-        at_risk = np.maximum(self._over_risk_sets(relative), tied)
-        denominators = at_risk[self._time] - self._fraction * tied[self._time] + 1e-300
-        value = (self.observed * (eta - shift)).sum()
-        value -= (self._mean_weight * np.log(denominators)).sum()
-
-        increments = self._mean_weight / denominators
-        hazard = self._over_ties(increments)
-        cumulative = np.concatenate([[0.0], np.cumsum(hazard)])
-        expected = cumulative[self._end] - cumulative[self._first]
-        expected[self._events] -= self._over_ties(increments * self._fraction)[self._event_time]
-        return Likelihood(
-            float(value), relative, denominators, relative * expected, hazard * np.exp(-shift)
+        lowered, shift = _lowered(np.asarray(eta, np.float64), self._exposed_weight)
+        relative = np.exp(lowered)
+        relative *= self._exposed_weight
+        denominators, expected, hazard = _expect(
+            (relative, self._first, self._end),
+            (self._events, self._event_time),
+            (self._tie_offsets, self._fraction, self._mean_weight),
         )
+        value = (self.weight[self._events] * lowered[self._events]).sum()
+        value -= (self._mean_weight * np.log(denominators)).sum()
+        return Likelihood(float(value), relative, denominators, expected, hazard * np.exp(-shift))
 
-    def information(self, x: np.ndarray, at: Likelihood) -> np.ndarray:
-        """Minus the Hessian in the coefficients of the dense columns `x`, in their precision."""
-        columns, times = x.shape[1], len(self.times)
-        result = np.zeros((columns, columns))
-        rows = np.flatnonzero(self._exposed)
-        roots = np.sqrt(np.maximum(at.expected, 0)).astype(x.dtype)
-        for start in range(0, len(rows), _BLOCK_ROWS):
-            block = rows[start : start + _BLOCK_ROWS]
-            scaled = x[block]
-            scaled *= roots[block, None]
-            result += scaled.T @ scaled
+    def roles(self, at: Likelihood) -> tuple[np.ndarray, int]:
+        """What a matrix needs of each row to take its moments, and the number of event times."""
+        roles = np.empty(len(self.weight), ROLE)
+        roles["relative"], roles["root"] = at.relative, np.sqrt(np.maximum(at.expected, 0))
+        roles["first"], roles["end"], roles["is_event"] = self._first, self._end, self.observed > 0
+        return roles, len(self.times)
 
-        def sums(time: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            weights = at.relative[rows].astype(x.dtype)
-            by_time = sparse.csr_array((weights, (time, rows)), shape=(times + 1, len(x)))
-            return (by_time @ x).astype(np.float64)
-
-        late = rows[self._first[rows] > 0]
-        change = sums(self._end[rows], rows) - sums(self._first[late], late)
-        at_risk = np.cumsum(change[::-1], axis=0)[::-1][1:]
-        tied = sums(self._event_time, self._events)[:times]
+    def information(self, x: np.ndarray | Moments, at: Likelihood) -> np.ndarray:
+        """Minus the Hessian in the coefficients of some columns, from them or their moments."""
+        if isinstance(x, np.ndarray):
+            x = Dense(x).moments(np.arange(x.shape[1]), [self.roles(at)])[0]
+        at_risk, tied = np.cumsum(x.change[::-1], axis=0)[::-1][1:], x.tied
         # The sum over (t, k) of the outer product of (at_risk - fraction * tied) / denominator.
         square = self._mean_weight / at.denominators**2
         plain, cross, both = (
             self._over_ties(square * self._fraction**n)[:, None] for n in range(3)
         )
-        result -= at_risk.T @ (plain * at_risk - cross * tied)
+        result = x.square - at_risk.T @ (plain * at_risk - cross * tied)
         result -= tied.T @ (both * tied - cross * at_risk)
         return result
 
@@ -127,7 +114,7 @@ class RiskSets:
         however many events share a day, where Efron's and Breslow's baselines fall short.
         """
         relative = np.exp(eta)
-        at_risk = self._over_risk_sets(self.weight * relative * self._exposed)
+        at_risk = self._over_risk_sets(self._exposed_weight * relative)
         r, w = relative[self._events], self.weight[self._events]
         hazard = self._over_events(self.weight) / at_risk
         most = (
@@ -142,3 +129,55 @@ class RiskSets:
             slope = np.bincount(self._event_time, w * (r / chance) ** 2 * (1 - chance), len(hazard))
             hazard = np.minimum(hazard + np.maximum(excess, 0) / (slope + 1e-300), most)
         return hazard
+
+
+@kernel
+def _lowered(eta: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, float]:
+    """Less the largest of those that have weight, so that exp() cannot overflow; and that one."""
+    shift = -np.inf
+    for row in range(len(eta)):
+        shift = max(shift, eta[row] if weight[row] > 0 else -np.inf)
+    shift = shift if shift > -np.inf else 0.0
+    lowered = np.empty(len(eta))
+    for row in range(len(eta)):
+        lowered[row] = min(eta[row] - shift, 0.0)
+    return lowered, shift
+
+
+Arrays = tuple[np.ndarray, ...]
+
+
+@kernel
+def _expect(rows: Arrays, events: Arrays, ties: Arrays) -> Arrays:
+    """Each event's denominator, each row's expected events, and the hazard at each time."""
+    relative, first, end = rows
+    event_row, event_time = events
+    tie_offsets, fraction, mean_weight = ties
+    times = len(tie_offsets) - 1
+    # Most rows leave at the last time: four sets of sums keep them from waiting on one another.
+    change, tied = np.zeros((times + 1, 4)), np.zeros(times)
+    for row in range(len(relative)):
+        change[end[row], row & 3] += relative[row]
+        if first[row]:
+            change[first[row], row & 3] -= relative[row]
+    for event in range(len(event_row)):
+        tied[event_time[event]] += relative[event_row[event]]
+
+    denominators, hazard, own_share = np.empty(len(fraction)), np.zeros(times), np.zeros(times)
+    at_risk = 0.0
+    for time in range(times - 1, -1, -1):
+        at_risk += change[time + 1].sum()
+        for tie in range(tie_offsets[time], tie_offsets[time + 1]):
+            # Rounding in the running sum must not leave less at risk than the events themselves.
+            denominators[tie] = max(at_risk, tied[time]) - fraction[tie] * tied[time] + 1e-300
+            hazard[time] += mean_weight[tie] / denominators[tie]
+            own_share[time] += fraction[tie] * mean_weight[tie] / denominators[tie]
+
+    cumulative, expected = np.zeros(times + 1), np.empty(len(relative))
+    for time in range(times):
+        cumulative[time + 1] = cumulative[time] + hazard[time]
+    for row in range(len(relative)):
+        expected[row] = relative[row] * (cumulative[end[row]] - cumulative[first[row]])
+    for event in range(len(event_row)):
+        expected[event_row[event]] -= relative[event_row[event]] * own_share[event_time[event]]
+    return denominators, expected, hazard

@@ -1,0 +1,177 @@
+"""Feature matrices as the Cox solver sees them: dense, sparse, or in shards."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import add, methodcaller
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+
+from claimcast.kernels import kernel
+from claimcast.models.moments import Moments
+from claimcast.schemas.config import MOST_STRETCHES
+from claimcast.shards.shards import Shards
+
+# A block and its scaled copy stay in a CPU's cache.
+_BLOCK_ROWS = 1_024
+
+# For each stretch, its rows' roles and its number of event times.
+Roles = Sequence[tuple[np.ndarray, int]]
+
+
+class Matrix(Protocol):
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        """[feature, stretch] to [row, stretch]."""
+
+    def transposed_times(self, values: np.ndarray) -> np.ndarray:
+        """[row, stretch] to [feature, stretch]."""
+
+    def moments(self, columns: np.ndarray, roles: Roles) -> list[Moments]:
+        """Of some columns, which are sorted, for each stretch."""
+
+
+def as_matrix(x: "np.ndarray | sparse.csr_array | Matrix") -> Matrix:
+    if isinstance(x, np.ndarray):
+        return Dense(x)
+    return SparseRows(x) if sparse.issparse(x) else x
+
+
+class Dense:
+    """Columns are centred as they are used, since a Hessian of uncentred ones loses digits."""
+
+    def __init__(self, x: np.ndarray) -> None:
+        self._x = np.ascontiguousarray(x, np.float64)
+        self._centre = self._x[:: len(x) // _BLOCK_ROWS + 1].mean(axis=0)
+        self.shape = len(x), x.shape[1]
+
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        return self._x @ coefficients
+
+    def transposed_times(self, values: np.ndarray) -> np.ndarray:
+        return (values.T @ self._x).T
+
+    def moments(self, columns: np.ndarray, roles: Roles) -> list[Moments]:
+        x = self._x if len(columns) == self.shape[1] else self._x.take(columns, axis=1)
+        blocks = (x[start : start + _BLOCK_ROWS] for start in range(0, len(x), _BLOCK_ROWS))
+        return _moments(blocks, self._centre[columns], roles)
+
+
+class SparseRows:
+    """Some rows of a sparse matrix, which is not copied."""
+
+    def __init__(self, x: sparse.csr_array, rows: np.ndarray | None = None) -> None:
+        offsets = x.indptr.astype(np.int64)
+        self._rows = np.arange(x.shape[0]) if rows is None else rows
+        self._x = offsets, x.indices.astype(np.int32, copy=False).view(np.uint32), x.data
+        self.shape = len(self._rows), x.shape[1]
+
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        return _times(self._x, self._rows, _widened(coefficients))[:, : coefficients.shape[1]]
+
+    def transposed_times(self, values: np.ndarray) -> np.ndarray:
+        sums = np.zeros((self.shape[1], MOST_STRETCHES))
+        _add_transposed(self._x, self._rows, _widened(values), sums)
+        return sums[:, : values.shape[1]]
+
+    def moments(self, columns: np.ndarray, roles: Roles) -> list[Moments]:
+        place = np.full(self.shape[1], len(columns), np.uint32)
+        place[columns] = np.arange(len(columns))
+        blocks = (
+            _dense_block(self._x, self._rows[start : start + _BLOCK_ROWS], place, len(columns))
+            for start in range(0, len(self._rows), _BLOCK_ROWS)
+        )
+        return _moments(blocks, np.zeros(len(columns), self._x[2].dtype), roles)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sharded:
+    """Shard s holds the rows `positions[s]`. Only a few numbers a row, and sums, leave it."""
+
+    shards: Shards[SparseRows]
+    positions: list[slice]
+    shape: tuple[int, int]
+
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        return np.concatenate([*self.shards.map(methodcaller("times", coefficients), "Fitting")])
+
+    def transposed_times(self, values: np.ndarray) -> np.ndarray:
+        works = [methodcaller("transposed_times", values[at]) for at in self.positions]
+        return reduce(add, self.shards.then_each(works).results("Fitting"))
+
+    def moments(self, columns: np.ndarray, roles: Roles) -> list[Moments]:
+        works = [
+            methodcaller("moments", columns, [(role[at], times) for role, times in roles])
+            for at in self.positions
+        ]
+        each = self.shards.then_each(works).results("Fitting")
+        return reduce(lambda total, more: list(map(add, total, more)), each)
+
+
+def _moments(blocks: Iterable[np.ndarray], centre: np.ndarray, roles: Roles) -> list[Moments]:
+    """A block's product is taken in the precision of `centre`, and their sum in double."""
+    totals = [Moments.zero(times, len(centre)) for _, times in roles]
+    room = np.empty((_BLOCK_ROWS, len(centre)), centre.dtype)
+    for number, block in enumerate(blocks):
+        for total, (role, _) in zip(totals, roles, strict=True):
+            total.include(block, centre, role[number * _BLOCK_ROWS :][: len(block)], room)
+    return totals
+
+
+def _widened(values: np.ndarray) -> np.ndarray:
+    """With a column for every possible stretch, so that the kernels' inner loops are unrolled."""
+    wide = np.zeros((len(values), MOST_STRETCHES))
+    wide[:, : values.shape[1]] = values
+    return wide
+
+
+Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+@kernel
+def _times(x: Arrays, rows: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    offsets, columns, values = x
+    flat, out = coefficients.reshape(-1), np.empty((len(rows), MOST_STRETCHES))
+    for at, row in enumerate(rows):
+        first = second = third = fourth = 0.0
+        own = slice(offsets[row], offsets[row + 1])
+        own_columns, own_values = columns[own], values[own]
+        for entry in range(len(own_values)):
+            place, value = own_columns[entry] * MOST_STRETCHES, own_values[entry]
+            first += value * flat[place]
+            second += value * flat[place + 1]
+            third += value * flat[place + 2]
+            fourth += value * flat[place + 3]
+        out[at] = first, second, third, fourth
+    return out
+
+
+@kernel
+def _add_transposed(x: Arrays, rows: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+    offsets, columns, values = x
+    flat = sums.reshape(-1)
+    for at, row in enumerate(rows):
+        weight = weights[at, 0], weights[at, 1], weights[at, 2], weights[at, 3]
+        own = slice(offsets[row], offsets[row + 1])
+        own_columns, own_values = columns[own], values[own]
+        for entry in range(len(own_values)):
+            place, value = own_columns[entry] * MOST_STRETCHES, own_values[entry]
+            for stretch in range(MOST_STRETCHES):
+                flat[place + stretch] += value * weight[stretch]
+
+
+@kernel
+def _dense_block(x: Arrays, rows: np.ndarray, place: np.ndarray, width: int) -> np.ndarray:
+    """Columns that are not wanted land in a spare one at the end, which saves a branch."""
+    offsets, columns, values = x
+    block = np.zeros((len(rows), width + 1), values.dtype)
+    for at, row in enumerate(rows):
+        own = slice(offsets[row], offsets[row + 1])
+        own_columns, own_values, out = columns[own], values[own], block[at]
+        for entry in range(len(own_values)):
+            out[place[own_columns[entry]]] = own_values[entry]
+    return block
