@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from claimcast.api.export import export
     from claimcast.api.importing import import_data
     from claimcast.api.labs import backtest_labs, trajectories
-    from claimcast.api.modelling import curves, predict, recalibrate, train
+    from claimcast.api.forecasting import curves, predict
+    from claimcast.api.modelling import recalibrate, train
     from claimcast.api.replay import replay
     from claimcast.client import Producer, Subscriber
     from claimcast.models.folder import load_model
@@ -50,9 +51,10 @@ _HOMES = {
     "api.codes": ("similar_codes",),
     "api.data": ("check", "episodes", "simulate"),
     "api.export": ("export",),
+    "api.forecasting": ("curves", "predict"),
     "api.importing": ("import_data",),
     "api.labs": ("backtest_labs", "trajectories"),
-    "api.modelling": ("curves", "predict", "recalibrate", "train"),
+    "api.modelling": ("recalibrate", "train"),
     "api.replay": ("replay",),
     "client": ("Producer", "Subscriber"),
     "models.folder": ("load_model",),

@@ -51,11 +51,11 @@ def export(
     # Labels must be of the events as they are written, with no delays drawn.
     settings = settings.changed("training", episodes=tuple(names), lag_days=0)
     cohort = Cohort(tables, settings, as_date(until) if until else None)
-    subjects = subjects_of(pl.Series(cohort.final.patient_ids, dtype=pl.String))
+    subjects = subjects_of(cohort.patient_ids)
     split = np.searchsorted(_SPLIT_ENDS, patient_draws(subjects["patient_id"], "split"), "right")
     subjects = subjects.with_columns(split=pl.Series(_SPLITS).gather(split))
     labels, summary = {}, []
-    for name, landmarks in cohort.landmarks(settings).items():
+    for name, landmarks in cohort.landmarks(settings, thins=False).items():
         if name is None:
             continue
         rows = _follow_up(landmarks, subjects["subject_id"])

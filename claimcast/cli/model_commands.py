@@ -1,5 +1,6 @@
 """`train`, `predict` and `recalibrate`."""
 
+from collections import Counter
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +9,7 @@ import typer
 
 from claimcast.cli.options import (
     ConfigFile,
+    DaskAddress,
     Data,
     EpisodeNames,
     ModelFolder,
@@ -18,6 +20,8 @@ from claimcast.cli.options import (
 from claimcast.errors import ClaimcastError
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from claimcast.models.model import Model
 
 app = typer.Typer()
@@ -44,6 +48,7 @@ def train(
             "--first-episode", help="Model which episode comes next: each ends the others."
         ),
     ] = False,
+    dask: DaskAddress = None,
 ) -> None:
     """Fit a model for each episode."""
     from claimcast.api import modelling
@@ -56,6 +61,7 @@ def train(
         config=config,
         embeddings=embeddings,
         first_episode=first_episode,
+        dask=dask,
     )
     print_model(model, out)
 
@@ -75,23 +81,29 @@ def predict(
         int | None,
         typer.Option(min=1, help="Days in a step of --curves. Default: the model's own steps."),
     ] = None,
+    dask: DaskAddress = None,
 ) -> None:
     """Write each patient's risks, tier and reasons."""
-    from claimcast.api.modelling import Forecast
-    from claimcast.formats.outputs import check_output_path, write_frame
+    from claimcast.api.forecasting import forecasting
+    from claimcast.formats.outputs import check_output_path, write_frames
 
     for path in filter(None, (out, curves)):
         check_output_path(path, source=data)
     if curves and curves.resolve() == out.resolve():
         raise ClaimcastError("--out and --curves name one file. Give each its own.")
-    forecast = Forecast(data, model, as_of)
-    predictions = forecast.predictions()
-    write_frame(predictions, out)
-    at_risk = (predictions["status"] == "at_risk").sum()
-    print(f"As of {forecast.as_of}: {predictions.height:,} rows, {at_risk:,} at risk, in {out}")
-    if curves:
-        write_frame(forecast.curves(step_days), curves)
-        print(f"Hazard tables in {curves}")
+    statuses: Counter[str] = Counter()
+
+    def counted(frame: "pl.DataFrame") -> "pl.DataFrame":
+        statuses.update(dict(frame["status"].value_counts().iter_rows()))
+        return frame
+
+    with forecasting(data, model, as_of, dask) as forecast:
+        write_frames(map(counted, forecast.predictions()), out)
+        rows, at_risk = statuses.total(), statuses["at_risk"]
+        print(f"As of {forecast.as_of}: {rows:,} rows, {at_risk:,} at risk, in {out}")
+        if curves:
+            write_frames(forecast.curves(step_days), curves)
+            print(f"Hazard tables in {curves}")
 
 
 @app.command()
@@ -104,11 +116,12 @@ def recalibrate(
         date_option("Fit to predictions from this day on. Earlier records stay history."),
     ] = None,
     until: Until = None,
+    dask: DaskAddress = None,
 ) -> None:
     """Adjust a model's level, slope and tiers to a new population or period."""
     from claimcast.api import modelling
 
-    print_model(modelling.recalibrate(data, model, out, since=since, until=until), out)
+    print_model(modelling.recalibrate(data, model, out, since=since, until=until, dask=dask), out)
 
 
 def print_model(model: "Model", folder: Path) -> None:

@@ -7,11 +7,11 @@ from scipy import sparse
 
 from claimcast.histories.history import Histories, patient_day_keys
 from claimcast.histories.records import offsets_of
+from claimcast.histories.tally import Tally
 from claimcast.kernels import kernel
 from claimcast.schemas.codes import SYSTEM_SHIFT, System
 from claimcast.schemas.days import NEVER
 
-MAX_VOCABULARY = 20_000
 # A mention is paired with this many later ones at most, so time is linear in a history's length.
 MAX_CONTEXT = 256
 # Counts are whole multiples of 1 / UNIT, so that shards add up exactly, in any order.
@@ -44,10 +44,9 @@ class Mentions:
         claim = np.flatnonzero(is_new_day)[patient_day]
         return cls(codes, code, claims.patient[claim], claims["start"][claim])
 
-    def patient_counts(self) -> np.ndarray:
-        """How many patients have each of `codes`."""
+    def tally(self) -> Tally:
         _, code = _distinct_pairs(self.patient, self.code, len(self.codes))
-        return np.bincount(code, minlength=len(self.codes))
+        return Tally(self.codes, np.bincount(code, minlength=len(self.codes)))
 
 
 def _distinct_pairs(
@@ -55,12 +54,6 @@ def _distinct_pairs(
 ) -> tuple[np.ndarray, np.ndarray]:
     keys = np.sort(major.astype(np.int64) * size + minor)
     return np.divmod(keys[np.diff(keys, prepend=-1) != 0], max(size, 1))
-
-
-def choose_vocabulary(codes: np.ndarray, patients: np.ndarray, min_patients: int) -> np.ndarray:
-    """The sorted ids of the codes that enough patients have; past the cap, the commonest."""
-    commonest = np.argsort(-patients, kind="stable")[:MAX_VOCABULARY]
-    return np.sort(codes[commonest[patients[commonest] >= min_patients]])
 
 
 def count_pairs(mentions: Mentions, vocabulary: np.ndarray, window_days: int) -> sparse.csr_array:

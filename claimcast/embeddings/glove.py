@@ -4,17 +4,21 @@ With X the co-occurrence counts, it minimises  sum f(X_ij) (w_i . c_j + a_i + b_
 where f(x) = min(1, x / 100)^0.75. A code's vector is w + c.
 """
 
+from functools import partial
+
 import numpy as np
 from gensim.models import KeyedVectors
 from scipy import sparse
 
-from claimcast.embeddings.cooccurrence import UNIT, Mentions, choose_vocabulary, count_pairs
+from claimcast.embeddings.cooccurrence import UNIT, Mentions, count_pairs
 from claimcast.embeddings.vectors import with_parents
 from claimcast.histories.history import Histories
 from claimcast.kernels import kernel
 from claimcast.progress import track
 from claimcast.schemas.config import Embeddings
+from claimcast.shards.shards import Shards
 
+MAX_VOCABULARY = 20_000
 FULL_WEIGHT_COUNT = 100
 WEIGHT_POWER = 0.75
 LEARNING_RATE = 0.1
@@ -24,20 +28,21 @@ MAX_PAIRS = 2_000_000
 _PAIR = np.dtype([("codes", np.int32, 2), ("target", np.float32), ("weight", np.float32)])
 
 
-def train_glove(histories: Histories, settings: Embeddings, seed: int) -> KeyedVectors:
+def train_glove(shards: Shards[Histories], settings: Embeddings, seed: int) -> KeyedVectors:
     """Vectors for the common codes and their ICD parents. A code that is never billed near
     another says nothing of its meaning, and gets none."""
     if not settings.dimensions:
         return KeyedVectors(0)
-    mentions = Mentions.of(histories)
-    patients = mentions.patient_counts()
-    vocabulary = choose_vocabulary(mentions.codes, patients, settings.min_patients)
-    counts = _heaviest(count_pairs(mentions, vocabulary, settings.window_days))
+    mentions = shards.then(Mentions.of)
+    tally = mentions.total(Mentions.tally, "Counting codes")
+    vocabulary = tally.commonest(MAX_VOCABULARY, settings.min_patients)
+    count = partial(count_pairs, vocabulary=vocabulary, window_days=settings.window_days)
+    counts = _heaviest(mentions.total(count, "Counting pairs of codes"))
     if not counts.nnz:
         return KeyedVectors(settings.dimensions)
     vectors = fit_vectors(counts, settings, seed)
     learnt = np.union1d(counts.row, counts.col)
-    frequency = patients[np.searchsorted(mentions.codes, vocabulary[learnt])]
+    frequency = tally.patients[np.searchsorted(tally.codes, vocabulary[learnt])]
     return with_parents(vocabulary[learnt], vectors[learnt], frequency)
 
 

@@ -1,64 +1,86 @@
 """Choosing the feature space from training histories. Outcomes play no part."""
 
 from collections import Counter
+from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 import numpy as np
 
 from claimcast.embeddings.table import EmbeddingTable
 from claimcast.features.builder import FeatureBuilder
+from claimcast.features.measures import Measures
 from claimcast.features.shapes import fit_ramps
 from claimcast.features.space import FeatureSpace
-from claimcast.features.vocabulary import count_patients, fit_vocabulary
-from claimcast.histories.history import Histories
-from claimcast.histories.standing import Standing
-from claimcast.schemas.config import Config, Features
+from claimcast.features.vocabulary import fit_vocabulary, tally_with_parents
+from claimcast.histories.history import Histories, Rows
+from claimcast.histories.standing import StandingFinder
+from claimcast.histories.tally import Tally
+from claimcast.schemas.config import Config
 from claimcast.schemas.days import NEVER
+from claimcast.shards.histories import ShardedHistories
 
 _LEAST_LOOKBACK_DAYS = 730
 _MOST_ATTRIBUTE_VALUES = 200
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class _Census:
+    codes: Tally
+    observations: Tally
+    attributes: Counter[str]
+    first_day: int
+
+    @classmethod
+    def of(cls, attributes: tuple[str, ...], histories: Histories) -> "_Census":
+        results = histories.observations.records
+        dated = (histories.claims, histories.observations, histories.episodes)
+        held = histories.attributes(histories.known_on(NEVER - 1)) if attributes else []
+        return cls(
+            tally_with_parents(histories.claims.final()),
+            Tally.of(results.patient, results["code"]),
+            Counter(f"{name}={own[name]}" for own in held for name in attributes if name in own),
+            min(int(timeline.records["start"].min(initial=NEVER)) for timeline in dated),
+        )
+
+    def __add__(self, other: "_Census") -> "_Census":
+        return _Census(
+            self.codes + other.codes,
+            self.observations + other.observations,
+            self.attributes + other.attributes,
+            min(self.first_day, other.first_day),
+        )
+
+
 def fit_space(
-    histories: Histories, sample: Standing, embeddings: EmbeddingTable, config: Config
+    histories: ShardedHistories, typical: Rows, embeddings: EmbeddingTable, config: Config
 ) -> FeatureSpace:
-    """`sample` holds typical rows, which place the knots of the measures."""
-    claims, settings = histories.claims.final(), config.features
-    lookback = settings.lookback_days or _reach(histories, int(sample.rows.day.max()))
-    results = histories.observations.records
-    codes, patients = count_patients(results.patient, results["code"])
-    commonest = np.argsort(-patients, kind="stable")[: settings.max_observations]
+    """The `typical` rows place the knots of the measures."""
+    settings = config.features
+    census = histories.shards.total(partial(_Census.of, settings.attributes), "Counting codes")
+    # A model has learnt nothing of records older than training looks back to.
+    reach = max(_LEAST_LOOKBACK_DAYS, int(typical.day.max()) - census.first_day + 1)
+    lookback = settings.lookback_days or reach
+    values = census.attributes.most_common(_MOST_ATTRIBUTE_VALUES)
     space = FeatureSpace(
-        vocabulary=fit_vocabulary(claims, embeddings, settings),
+        vocabulary=fit_vocabulary(census.codes, embeddings, settings),
         windows=(*sorted({days for days in settings.windows if days < lookback}), lookback),
-        observations=np.sort(codes[commonest[patients[commonest] >= settings.min_patients]]),
-        attributes=_attribute_values(histories, settings),
+        observations=census.observations.commonest(
+            settings.max_observations, settings.min_patients
+        ),
+        attributes=sorted(value for value, count in values if count >= settings.min_patients),
         ramps=[],
         conditions=config.conditions,
         social_needs=config.social_needs,
     )
-    measures = FeatureBuilder(space, histories).measures(sample)
-    ramps = [ramp for name, values in measures.items() for ramp in fit_ramps(name, values)]
+    parts = list(histories.on(typical, partial(_measures, space, config)).results("Measuring"))
+    ramps = [
+        ramp
+        for name in parts[0]
+        for ramp in fit_ramps(name, np.concatenate([part[name] for part in parts]))
+    ]
     return msgspec.structs.replace(space, ramps=ramps)
 
 
-def _reach(histories: Histories, last_day: int) -> int:
-    """How far back training looks. A model has learnt nothing of older records."""
-    first_day = min(
-        timeline.records["start"].min(initial=last_day)
-        for timeline in (histories.claims, histories.observations, histories.episodes)
-    )
-    return max(_LEAST_LOOKBACK_DAYS, last_day - int(first_day) + 1)
-
-
-def _attribute_values(histories: Histories, settings: Features) -> list[str]:
-    if not settings.attributes:
-        return []
-    patients = Counter(
-        f"{name}={value}"
-        for attributes in histories.attributes(histories.known_on(NEVER - 1))
-        for name, value in attributes.items()
-        if name in settings.attributes
-    )
-    commonest = patients.most_common(_MOST_ATTRIBUTE_VALUES)
-    return sorted(value for value, count in commonest if count >= settings.min_patients)
+def _measures(space: FeatureSpace, config: Config, histories: Histories, rows: Rows) -> Measures:
+    return FeatureBuilder(space, histories).measures(StandingFinder(histories, config).on(rows))

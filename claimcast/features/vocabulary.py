@@ -6,6 +6,7 @@ import numpy as np
 from claimcast.embeddings.table import EmbeddingTable
 from claimcast.histories.records import Records, offsets_of
 from claimcast.histories.stays import INPATIENT
+from claimcast.histories.tally import Tally
 from claimcast.schemas.codes import (
     ICD_SYSTEMS,
     SYSTEM_SHIFT,
@@ -85,23 +86,21 @@ def nearest(known: np.ndarray, codes: np.ndarray, itself: bool = True) -> np.nda
     return found
 
 
-def count_patients(patient: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct codes, sorted, and how many patients have each."""
-    distinct = np.unique(codes)
-    pairs = np.unique(np.searchsorted(distinct, codes) << 32 | patient)
-    return distinct, np.bincount(pairs >> 32, minlength=len(distinct))
-
-
-def fit_vocabulary(claims: Records, embeddings: EmbeddingTable, settings: Features) -> Vocabulary:
+def tally_with_parents(claims: Records) -> Tally:
     offsets, codes = claim_codes(claims)
+    # Each patient's distinct codes first: a history repeats them often.
+    distinct = np.unique(codes)
     patient = np.repeat(claims.patient, np.diff(offsets))
-    prefixes = [codes, *(_prefix(codes, length) for length in range(2, TEXT_BYTES))]
-    candidates, patients = count_patients(
-        np.concatenate([patient[prefix >= 0] for prefix in prefixes]),
-        np.concatenate([prefix[prefix >= 0] for prefix in prefixes]),
-    )
-    common = patients >= settings.min_patients
-    candidates, patients = candidates[common], patients[common]
+    pairs = np.sort(np.searchsorted(distinct, codes) << 32 | patient)
+    code, patient = np.divmod(pairs[np.diff(pairs, prepend=-1) != 0], 1 << 32)
+    prefixes = [distinct, *(_prefix(distinct, length) for length in range(2, TEXT_BYTES))]
+    found = np.stack(prefixes)[:, code]
+    return Tally.of(np.broadcast_to(patient, found.shape)[found >= 0], found[found >= 0])
+
+
+def fit_vocabulary(tally: Tally, embeddings: EmbeddingTable, settings: Features) -> Vocabulary:
+    common = tally.patients >= settings.min_patients
+    candidates, patients = tally.codes[common], tally.patients[common]
     above = nearest(candidates, candidates, itself=False)
     informative = (above < 0) | (patients < _SAME_AS_PARENT * patients[above])
     by_patients = np.flatnonzero(informative)[np.argsort(-patients[informative], kind="stable")]

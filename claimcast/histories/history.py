@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from claimcast.histories.encoding import encode
-from claimcast.histories.records import Records, RecordSet, offsets_of
+from claimcast.histories.records import LAYOUTS, Records, RecordSet, gather_ranges, offsets_of
 from claimcast.histories.versions import claims_superseded_on, corrected_on
 from claimcast.schemas.days import NEVER
 from claimcast.schemas.tables import Tables
@@ -57,6 +57,12 @@ class Timeline:
         """The versions that nothing has corrected or voided."""
         return self.records.take(np.flatnonzero(self.until == NEVER))
 
+    def of_patients(self, patients: np.ndarray) -> "Timeline":
+        offsets, index = gather_ranges(self.offsets[patients], self.offsets[patients + 1])
+        number = np.repeat(np.arange(len(patients), dtype=np.int32), np.diff(offsets))
+        records = replace(self.records.take(index), patient=number)
+        return Timeline(records, offsets, self.since[index], self.until[index])
+
 
 class Histories:
     def __init__(self, source: RecordSet) -> None:
@@ -74,6 +80,15 @@ class Histories:
 
     def __len__(self) -> int:
         return len(self.patient_ids)
+
+    def of_patients(self, patients: np.ndarray) -> "Histories":
+        """Some of them, numbered anew."""
+        some = object.__new__(Histories)
+        some.patient_ids = [self.patient_ids[patient] for patient in patients.tolist()]
+        some.tracks_coverage, some.names = self.tracks_coverage, self.names
+        for kind in LAYOUTS:
+            setattr(some, kind, getattr(self, kind).of_patients(patients))
+        return some
 
     @cached_property
     def first_received(self) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from claimcast.models.log_hazard import SPLITS, Forest
+from claimcast.models.matrices import SparseRows
 from claimcast.models.stretches import Stretches
 from claimcast.models.tree_growing import BINS, WIDTH, add_tree, grow_tree
 from claimcast.schemas.config import MOST_STRETCHES
@@ -22,22 +23,30 @@ _LONGEST_STEP = 3.0
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """The training or the held-out side of a fold."""
+    """Features and outcomes: of all of `x`, or of the `rows` that are one side of a fold."""
 
     x: sparse.csr_array
     stretches: Stretches
+    rows: np.ndarray | None = None
+
+    @property
+    def matrix(self) -> SparseRows:
+        return SparseRows(self.x, self.rows)
 
 
-def boost(training: Part, held_out: Part, columns: np.ndarray, rng: np.random.Generator) -> Forest:
-    """Trees that split on `columns`."""
+def boost(
+    training: Part, held_out: Part, columns: np.ndarray, rng: np.random.Generator
+) -> tuple[Forest, np.ndarray]:
+    """Trees that split on `columns`, and their log hazards on the held-out rows."""
     stretches = len(training.stretches)
+    eta, held_eta = (np.zeros_like(part.stretches.observed) for part in (training, held_out))
+    best_eta = held_eta.copy()
     if not len(columns):
-        return Forest.empty(stretches)
-    thresholds, (bins, held_bins) = _binned([training.x, held_out.x], columns)
+        return Forest.empty(stretches), best_eta
+    thresholds, (bins, held_bins) = _binned([training.matrix, held_out.matrix], columns)
     row, feature = np.nonzero(bins.T)
     offsets = np.searchsorted(row, np.arange(bins.shape[1] + 1))
     slots = (feature * BINS + bins[feature, row]).astype(np.int32)
-    eta, held_eta = (np.zeros((part.x.shape[0], stretches)) for part in (training, held_out))
 
     gradients = np.zeros((len(eta), WIDTH), np.float32)
     everywhere = np.tile(np.arange(len(columns)), (SPLITS, 1))
@@ -53,34 +62,35 @@ def boost(training: Part, held_out: Part, columns: np.ndarray, rng: np.random.Ge
             bins, offsets, slots, gradients, rows, features, _RIDGES
         )
         values = _LEARNING_RATE * np.clip(values[:, :stretches], -_LONGEST_STEP, _LONGEST_STEP)
+        values -= values[0]  # as in scoring, the reference patient's leaf counts for nothing
         add_tree(bins, feature, last_left, values, eta)
         add_tree(held_bins, feature, last_left, values, held_eta)
         trees.append((columns[feature], thresholds[feature, last_left], values))
         if len(trees) % _CHECK_EVERY == 0:
             value = held_out.stretches.evaluate(held_eta)[0]
             if value > best:
-                best, best_count = value, len(trees)
+                best, best_count, best_eta = value, len(trees), held_eta.copy()
     feature, threshold, leaves = (np.stack(part)[:best_count] for part in zip(*trees, strict=True))
-    return Forest(feature.astype(np.int32), threshold, leaves.astype(np.float32))
+    return Forest(feature.astype(np.int32), threshold, leaves.astype(np.float32)), best_eta
 
 
 def _binned(
-    matrices: list[sparse.csr_array], columns: np.ndarray
+    matrices: list[SparseRows], columns: np.ndarray
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """Thresholds [column, bin], from the first matrix, and each matrix's bins [column, row].
     A value's bin is the number of thresholds below it, so 0 is in bin 0."""
     thresholds = np.full((len(columns), BINS + 1), np.inf, np.float32)
     binned = []
     for number, matrix in enumerate(matrices):
-        by_column = matrix[:, columns].tocsc()
-        bins = np.zeros((len(columns), matrix.shape[0]), np.uint8)
-        for column in range(len(columns)):
-            entries = slice(*by_column.indptr[column : column + 2])
-            values = by_column.data[entries]
+        by_column = np.hstack([block.T[:-1] for block in matrix.blocks(columns)])
+        bins = np.zeros(by_column.shape, np.uint8)
+        for column, all_values in enumerate(by_column):
+            present = np.flatnonzero(all_values)
+            values = all_values[present]
             if number == 0 and len(values):
                 cuts = _cuts(values)
                 thresholds[column, : len(cuts)] = cuts
-            bins[column, by_column.indices[entries]] = np.searchsorted(thresholds[column], values)
+            bins[column, present] = np.searchsorted(thresholds[column], values)
         binned.append(bins)
     return thresholds, binned
 

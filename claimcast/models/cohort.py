@@ -1,126 +1,86 @@
-"""A data set made ready to learn from: landmarks, who was at risk on them, and what followed."""
+"""A data set made ready to learn from, in shards."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from datetime import date
+from functools import partial
+from operator import itemgetter
 from typing import TypeVar
 
 import numpy as np
 import polars as pl
 from scipy import special
 
-from claimcast.features.builder import CHUNK_ROWS
-from claimcast.histories.history import Histories, Rows, patient_day_keys
-from claimcast.histories.standing import Standing, StandingFinder
-from claimcast.models.follow_up import (
-    Cause,
-    FollowUp,
-    Outcomes,
-    grid_key,
-    grid_spacing,
-    patient_draws,
-    run_out_days,
-)
+from claimcast.histories.history import Histories, Rows
+from claimcast.histories.records import offsets_of
+from claimcast.models.follow_up import Outcomes, patient_draws
+from claimcast.models.landmarks import Grid, LandmarkFinder, Landmarks, Views
 from claimcast.schemas.config import Config
-from claimcast.schemas.days import to_day
+from claimcast.schemas.days import NEVER, to_day
 from claimcast.schemas.tables import Tables
+from claimcast.shards.dataset import Dataset
+from claimcast.shards.histories import ShardedHistories
 
 Result = TypeVar("Result")
 
-# Past this many, landmarks are set further apart: there are then events enough.
-_MOST_LANDMARKS = 1_200_000
+# A grid is thinned to two landmarks a patient, within these bounds, besides those before episodes.
+_LEAST_LANDMARKS, _MOST_LANDMARKS = 1_200_000, 3_000_000
+_LANDMARKS_BEFORE_AN_EPISODE = 300_000
 # The log-normal spread of drawn delays: a tenth of claims take 2.8 times the median or more.
 _LAG_SPREAD = 0.8
-# Follow-up supports a risk while this many patients remain, or a tenth of them if that is fewer.
-_LEAST_FOLLOWED = 50
-
-
-@dataclass(frozen=True, eq=False)
-class Landmarks:
-    """The rows of one episode, or of death. Several episodes may share one `rows` object."""
-
-    rows: Rows
-    outcomes: Outcomes
-    spacing: int
-
-    def supported_days(self) -> int:
-        """The last day of follow-up that enough patients reach."""
-        usable = self.outcomes.usable
-        if not usable.any():
-            return 0
-        longest = np.zeros(self.rows.patient.max() + 1, np.int32)
-        np.maximum.at(longest, self.rows.patient[usable], self.outcomes.exit[usable])
-        longest = np.sort(longest[longest > 0])
-        return int(longest[-min(_LEAST_FOLLOWED, -(-len(longest) // 10))])
-
-    def typical_rows(self, most: int) -> Rows:
-        """An even spread of the rows at risk."""
-        usable = np.flatnonzero(self.outcomes.usable)
-        return self.rows[usable[:: max(1, -(-len(usable) // most))]]
-
-    def count(self, cause: Cause, within: int) -> int:
-        """Distinct events: several landmarks may see the same one."""
-        outcomes = self.outcomes
-        seen = outcomes.usable & (outcomes.cause == cause) & (outcomes.exit <= within)
-        day = self.rows.day + outcomes.exit - outcomes.entry
-        return len(np.unique(patient_day_keys(self.rows.patient[seen], day[seen])))
 
 
 class Cohort:
-    def __init__(self, tables: Tables, config: Config, until: date | None) -> None:
-        self.config, self.until = config, until or tables.extract_end()
-        tables = tables.known_on(self.until)
-        self.run_out_days = run_out_days(tables)
-        self.final = Histories.from_tables(tables)
-        # Who was at risk, and the features, come from these. Outcomes come from the final ones.
-        self.histories = self.final
-        if config.training.lag_days and tables.claims["received_date"].has_nulls():
-            self.histories = Histories.from_tables(with_drawn_lag(tables, config))
-        self.last_day = to_day(self.until) - self.run_out_days
-        self._standing = StandingFinder(self.histories, config)
+    """Who was at risk, and the features, come from `histories`. Outcomes come from `final`."""
 
-    def standing(self, rows: Rows) -> Standing:
-        return self._standing.on(rows)
+    def __init__(self, data: Tables | Dataset, config: Config, until: date | None) -> None:
+        data = Dataset.of(data)
+        self.config, self.until = config, until or data.extent().end()
+        data = data.known_on(self.until)
+        self.patient_ids = data.patient_ids()
+        self.run_out_days = data.extent().run_out_days()
+        self.last_day = to_day(self.until) - self.run_out_days
+        self._views = data.shards.then(partial(_views, config)).kept("Reading histories")
+        self.final, self.histories = (
+            ShardedHistories(self._views.then(itemgetter(at)), offsets_of(data.shard_sizes()))
+            for at in range(2)
+        )
 
     def apply(
         self, work: Callable[[Histories, Rows], Result], rows: Rows, description: str
     ) -> list[Result]:
-        """`work` on each shard's histories and its part of `rows`, which are in order of patient."""
-        return [work(self.histories, rows)]
-
-    def chunks(self, rows: Rows, size: int = CHUNK_ROWS) -> Iterator[Standing]:
-        for start in range(0, max(len(rows), 1), size):
-            yield self.standing(rows[start : start + size])
+        """`work` on each shard's part of `rows`, which are in order of patient."""
+        return list(self.histories.on(rows, work).results(description))
 
     def landmarks(
-        self, config: Config, first_day: int | None = None
+        self, config: Config, first_day: int = -NEVER, thins: bool = True
     ) -> dict[str | None, Landmarks]:
         """For each of `config.training.episodes` and, under None, for death alone."""
-        follow_up, seed = FollowUp(self.final, config, self.last_day), config.training.seed
-        by_window: dict[object, list[str | None]] = {None: [None]}
-        for episode in config.training.episodes:
-            by_window.setdefault(grid_key(config.episodes[episode]), []).append(episode)
-        found: dict[str | None, Landmarks] = {}
-        for window, names in by_window.items():
-            if window:
-                spacing = grid_spacing(
-                    config.episodes[str(names[0])], config.training.landmark_days
-                )
-                rows = follow_up.grid(names[0], spacing, seed)
-            else:
-                spans = follow_up.final.coverage.all
-                days = np.maximum(np.minimum(spans["end"], self.last_day) - spans["start"], 0)
-                spacing = max(config.training.landmark_days, int(days.sum()) // _MOST_LANDMARKS)
-                rows = follow_up.landmarks(spacing, seed)
-            if first_day is not None:
-                rows = rows[rows.day >= first_day]
-            parts = [
-                [follow_up.outcomes(standing, name) for name in names]
-                for standing in self.chunks(rows, size=16 * CHUNK_ROWS)
-            ]
-            for name, outcomes in zip(names, zip(*parts, strict=True), strict=True):
-                found[name] = Landmarks(rows, Outcomes.joined(outcomes), spacing)
-        return found
+        finder = LandmarkFinder(config, first_day, self.last_day)
+        find = partial(finder.find, self._scales(finder) if thins else {})
+        by_shard = list(self._views.map(find, "Placing landmarks"))
+        landmarks = {}
+        for grid in Grid.all_of(config):
+            own_rows, weights, outcomes = zip(*(found.pop(0) for found in by_shard), strict=True)
+            rows, weight = self.histories.joined(own_rows), np.concatenate(weights)
+            for name, parts in zip(grid.names, zip(*outcomes, strict=True), strict=True):
+                landmarks[name] = Landmarks(rows, Outcomes.joined(parts), grid.spacing, weight)
+        return landmarks
+
+    def _scales(self, finder: LandmarkFinder) -> dict[tuple[int, str | None], float]:
+        demand = self._views.total(finder.demand, "Counting landmarks")
+        most = min(max(_LEAST_LANDMARKS, 2 * len(self.patient_ids)), _MOST_LANDMARKS)
+        return {
+            (grid, name): (_LANDMARKS_BEFORE_AN_EPISODE if name else most) / total
+            for (grid, name), total in demand.items()
+            if total and demand[grid, None] > most
+        }
+
+
+def _views(config: Config, tables: Tables) -> Views:
+    final = Histories.from_tables(tables)
+    if config.training.lag_days and tables.claims["received_date"].has_nulls():
+        return final, Histories.from_tables(with_drawn_lag(tables, config))
+    return final, final
 
 
 def with_drawn_lag(tables: Tables, config: Config) -> Tables:

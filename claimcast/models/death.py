@@ -4,12 +4,11 @@ import numpy as np
 
 from claimcast.features.measures import YEAR
 from claimcast.histories.standing import Standing
-from claimcast.models.cohort import Landmarks
+from claimcast.models.landmarks import Landmarks
 from claimcast.models.cox import fit_cox
 from claimcast.models.follow_up import Cause
 from claimcast.models.model import DeathModel
-from claimcast.models.sampling import sample_rows
-from claimcast.models.stretches import Stretches
+from claimcast.models.sampling import Sample
 from claimcast.schemas.tables import SEXES
 
 # With fewer deaths than this the mortality score is 0, which leaves age and sex.
@@ -26,9 +25,9 @@ def death_covariates(standing: Standing, mortality: np.ndarray) -> np.ndarray:
 def fit_death(
     covariates: np.ndarray, landmarks: Landmarks, days: int, rng: np.random.Generator
 ) -> DeathModel:
-    rows, weight = sample_rows(landmarks, Cause.DEATH, [days], _MOST_ROWS, rng)
-    x, outcomes = covariates[rows].astype(float), landmarks.outcomes[rows]
-    stretches = Stretches(outcomes, weight, [days], landmarks.spacing, Cause.DEATH)
+    sample = Sample.of(landmarks, Cause.DEATH, [days], _MOST_ROWS, rng)
+    x, outcomes = covariates[sample.chosen].astype(float), landmarks.outcomes[sample.chosen]
+    stretches = sample.stretches
     died = stretches.observed[:, 0] > 0
     if not died.any():
         return DeathModel(np.zeros(x.shape[1]), np.zeros(days))

@@ -132,7 +132,7 @@ class FollowUp:
             definition = self._config.episodes[episode]
             usable &= standing.status[episode] == Status.AT_RISK
             usable &= day >= covered["start"] + definition.washout_days
-            start = _next_start(self.final.episodes[episode], rows)
+            start = next_start(self.final.episodes[episode], rows)
             if definition.within_days:
                 entry = standing.clock(definition)
                 other = day - entry + definition.within_days
@@ -147,7 +147,7 @@ class FollowUp:
 
     def _first_of_any(self, rows: Rows, episode: str | None) -> tuple[np.ndarray, np.ndarray]:
         names = self._config.training.episodes
-        starts = np.stack([_next_start(self.final.episodes[name], rows) for name in names])
+        starts = np.stack([next_start(self.final.episodes[name], rows) for name in names])
         is_ours = starts.argmin(axis=0) == (names.index(episode) if episode in names else -1)
         first = starts.min(axis=0)
         return np.where(is_ours, first, NEVER), np.where(is_ours, NEVER, first)
@@ -160,7 +160,7 @@ def _started_by(spans: Spans, rows: Rows) -> np.ndarray:
     )
 
 
-def _next_start(spans: Spans, rows: Rows) -> np.ndarray:
+def next_start(spans: Spans, rows: Rows) -> np.ndarray:
     following = spans.at(_started_by(spans, rows))
     return np.where(following["row"] == rows.patient, following["start"], NEVER)
 

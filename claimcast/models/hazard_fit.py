@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import optimize, sparse, special
 
 from claimcast.models.boosting import Part, boost
 from claimcast.models.cox import CoxSolver
 from claimcast.models.log_hazard import Forest, LogHazard
+from claimcast.models.matrices import Sharded
 from claimcast.models.penalty import Penalty, Strengths
 from claimcast.models.stretches import Stretches
 
@@ -24,7 +25,7 @@ _SEARCHES = ((("lasso",), 2.0), (("ridge", "graph"), 3.0), (("fuse",), 4.0), (("
 _MOST_MOVES = 4
 _EVENTS_FOR_ONE_JUDGE = 3_000
 # In units of log likelihood: what a fit may leave ungained, and what counts as an improvement.
-_TOLERANCE, _LEAST_GAIN = 1.0, 0.3
+_TOLERANCE, _REFINING_TOLERANCE, _LEAST_GAIN = 1.0, 10.0, 0.3
 _MOST_LINEAR_FEATURES, _MOST_TREE_FEATURES = 500, 200
 # The held-out patients also stopped the trees, which flatters them by about this much.
 _TREES_MUST_GAIN = 4.0
@@ -41,31 +42,46 @@ class _Fold:
     def __init__(self, whole: Part, is_held_out: np.ndarray, graph: sparse.csr_array) -> None:
         self.rows = np.flatnonzero(is_held_out)
         self.training, self.held_out = (
-            Part(whole.x[rows], whole.stretches.of_rows(rows))
+            Part(whole.x, whole.stretches.of_rows(rows), rows)
             for rows in (np.flatnonzero(~is_held_out), self.rows)
         )
         self._graph = graph
-        self.solver = _solver(self.training, _MOST_LINEAR_FEATURES, _TOLERANCE)
+        stretches = self.training.stretches
+        features = _most_features(stretches, _MOST_LINEAR_FEATURES)
+        self.solver = CoxSolver(self.training.matrix, stretches.risk_sets, _TOLERANCE, features)
 
     def fit_linear(self, strengths: Strengths, quick: bool = False) -> np.ndarray:
         shape = self.training.x.shape[1], len(self.training.stretches)
         return self.solver.fit(Penalty(strengths, *shape, self._graph), keep_hessian=quick)
 
     def judge(self, strengths: Strengths) -> float:
-        coefficients = self.fit_linear(strengths, quick=True).astype(np.float32)
-        return self.held_out.stretches.evaluate(self.held_out.x @ coefficients)[0]
+        coefficients = self.fit_linear(strengths, quick=True)
+        return self.held_out.stretches.evaluate(self.held_out.matrix.times(coefficients))[0]
 
 
-def _solver(part: Part, most_features: int, tolerance: float) -> CoxSolver:
+def _most_features(stretches: Stretches, most: int) -> int:
     # The cost grows with the square of the features, and few events cannot support many.
-    features = int(np.clip(6 * np.sqrt(part.stretches.observed.sum()), 100, most_features))
-    return CoxSolver(part.x, part.stretches.risk_sets, tolerance, features)
+    return int(np.clip(6 * np.sqrt(stretches.observed.sum()), 100, most))
 
 
-def fit_rough(part: Part) -> LogHazard:
-    """A quick linear model with the penalty left untuned."""
-    penalty = Penalty(FIRST_STRENGTHS, part.x.shape[1], len(part.stretches))
-    return LogHazard.linear(_solver(part, most_features=200, tolerance=5.0).fit(penalty))
+def fit_rough(part: Part) -> tuple[np.ndarray, np.ndarray]:
+    """A quick linear model with the penalty left untuned: its coefficients, and the log of its
+    mean relative hazard in each stretch."""
+    stretches, x = part.stretches, part.matrix
+    solver = CoxSolver(x, stretches.risk_sets, 5.0, _most_features(stretches, 200))
+    coefficients = solver.fit(Penalty(FIRST_STRENGTHS, x.shape[1], len(stretches)))
+    share = stretches.risk_sets[0].weight / stretches.risk_sets[0].weight.sum()
+    return coefficients, special.logsumexp(x.times(coefficients), axis=0, b=share[:, None])
+
+
+def refine(fit: HazardFit, x: Sharded, stretches: Stretches, graph: sparse.csr_array) -> HazardFit:
+    """With a linear correction, penalised toward none, from rows too many to gather."""
+    offset = x.applied(fit.log_hazard)
+    features = _most_features(stretches, _MOST_LINEAR_FEATURES)
+    solver = CoxSolver(x, stretches.risk_sets, _REFINING_TOLERANCE, features, offset=offset)
+    correction = solver.fit(Penalty(fit.strengths, x.shape[1], len(stretches), graph))
+    log_hazard = LogHazard(fit.log_hazard.coefficients + correction, fit.log_hazard.forest)
+    return HazardFit(log_hazard, stretches.baseline(offset + x.times(correction)), fit.strengths)
 
 
 def fit_hazard(
@@ -77,14 +93,12 @@ def fit_hazard(
 ) -> HazardFit:
     folds = [_Fold(whole, fold_of_row == number, graph) for number in range(FOLDS)]
     strengths, linear = _tune(folds, whole.stretches.observed.sum())
-    forests = [
-        boost(fold.training, fold.held_out, _tree_columns(fold.training, fitted, splittable), rng)
-        for fold, fitted in zip(folds, linear, strict=True)
-    ]
-    parts = np.zeros((2, whole.x.shape[0], len(whole.stretches)))
-    for fold, coefficients, forest in zip(folds, linear, forests, strict=True):
-        parts[0, fold.rows] = LogHazard.linear(coefficients)(fold.held_out.x)
-        parts[1, fold.rows] = LogHazard(0 * coefficients, forest)(fold.held_out.x)
+    forests, parts = [], np.zeros((2, whole.x.shape[0], len(whole.stretches)))
+    for fold, coefficients in zip(folds, linear, strict=True):
+        columns = _tree_columns(fold.training, coefficients, splittable)
+        forest, parts[1, fold.rows] = boost(fold.training, fold.held_out, columns, rng)
+        parts[0, fold.rows] = fold.held_out.matrix.times(coefficients)
+        forests.append(forest)
     # A partial likelihood leaves each fold's level free: give them all the average model's.
     weight = whole.stretches.risk_sets[0].weight
     levels = [np.average(parts[:, fold.rows], axis=1, weights=weight[fold.rows]) for fold in folds]
@@ -130,10 +144,14 @@ def _tune(folds: list[_Fold], events: float) -> tuple[Strengths, list[np.ndarray
 
 def _tree_columns(part: Part, coefficients: np.ndarray, splittable: np.ndarray) -> np.ndarray:
     """The columns most tied to the outcome, alone or in the linear model."""
+    if not splittable.any():
+        return np.zeros(0, np.int64)
     expected = part.stretches.evaluate(np.zeros_like(part.stretches.observed))[1]
     residual, weight = part.stretches.observed - expected, expected.sum(axis=1)
-    spread = part.x.power(2).T @ weight - (part.x.T @ weight) ** 2 / max(weight.sum(), 1e-9)
-    alone = ((part.x.T @ residual) ** 2).sum(axis=1) / (spread + 10)
+    x = part.matrix
+    total, squares = (m.transposed_times(weight[:, None])[:, 0] for m in (x, x.squared()))
+    spread = squares - total**2 / max(weight.sum(), 1e-9)
+    alone = (x.transposed_times(residual) ** 2).sum(axis=1) / (spread + 10)
     together = (coefficients**2).sum(axis=1) * spread
     candidates = np.flatnonzero(splittable & (spread > 1e-6))
     ranks = [

@@ -1,9 +1,9 @@
 """Feature matrices as the Cox solver sees them: dense, sparse, or in shards."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from operator import add, methodcaller
+from operator import add, attrgetter, methodcaller
 from typing import Protocol
 
 import numpy as np
@@ -65,10 +65,24 @@ class SparseRows:
     """Some rows of a sparse matrix, which is not copied."""
 
     def __init__(self, x: sparse.csr_array, rows: np.ndarray | None = None) -> None:
-        offsets = x.indptr.astype(np.int64)
-        self._rows = np.arange(x.shape[0]) if rows is None else rows
-        self._x = offsets, x.indices.astype(np.int32, copy=False).view(np.uint32), x.data
+        self.whole, self._rows = x, np.arange(x.shape[0]) if rows is None else rows
         self.shape = len(self._rows), x.shape[1]
+
+    @property
+    def _x(self) -> "Arrays":
+        x = self.whole
+        return x.indptr, x.indices.astype(np.int32, copy=False).view(np.uint32), x.data
+
+    def squared(self) -> "SparseRows":
+        x = self.whole
+        return SparseRows(sparse.csr_array((x.data**2, x.indices, x.indptr), x.shape), self._rows)
+
+    def blocks(self, columns: np.ndarray) -> Iterator[np.ndarray]:
+        """Some columns, dense, a few rows at a time. A further last column holds nothing of use."""
+        place = np.full(self.shape[1], len(columns), np.uint32)
+        place[columns] = np.arange(len(columns))
+        for start in range(0, len(self._rows), _BLOCK_ROWS):
+            yield _dense_block(self._x, self._rows[start:][:_BLOCK_ROWS], place, len(columns))
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         return _times(self._x, self._rows, _widened(coefficients))[:, : coefficients.shape[1]]
@@ -79,13 +93,7 @@ class SparseRows:
         return sums[:, : values.shape[1]]
 
     def moments(self, columns: np.ndarray, roles: Roles) -> list[Moments]:
-        place = np.full(self.shape[1], len(columns), np.uint32)
-        place[columns] = np.arange(len(columns))
-        blocks = (
-            _dense_block(self._x, self._rows[start : start + _BLOCK_ROWS], place, len(columns))
-            for start in range(0, len(self._rows), _BLOCK_ROWS)
-        )
-        return _moments(blocks, np.zeros(len(columns), self._x[2].dtype), roles)
+        return _moments(self.blocks(columns), np.zeros(len(columns), self.whole.dtype), roles)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,6 +103,9 @@ class Sharded:
     shards: Shards[SparseRows]
     positions: list[slice]
     shape: tuple[int, int]
+
+    def applied(self, function: Callable[[sparse.csr_array], np.ndarray]) -> np.ndarray:
+        return np.concatenate([*self.shards.then(attrgetter("whole")).map(function, "Fitting")])
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         return np.concatenate([*self.shards.map(methodcaller("times", coefficients), "Fitting")])

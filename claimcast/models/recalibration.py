@@ -3,13 +3,24 @@
 import logging
 from datetime import date
 
+from functools import partial
+
+from scipy import sparse
 import numpy as np
 from msgspec.structs import replace
 
 from claimcast.errors import ClaimcastError
 from claimcast.features.builder import FeatureBuilder
 from claimcast.models.choosing import modelled_days, shortages
-from claimcast.models.cohort import Cohort, Landmarks
+from claimcast.models.cohort import Cohort
+from claimcast.models.landmarks import Landmarks
+from claimcast.models.featuring import Featuring
+from claimcast.models.log_hazard import LogHazard
+from claimcast.models.model import EpisodeModel
+from claimcast.histories.standing import Standing
+from claimcast.parallel import in_parallel
+from claimcast.shards.dataset import Dataset
+from claimcast.schemas.days import NEVER
 from claimcast.models.death import death_covariates, fit_death
 from claimcast.models.hazard_fit import blend
 from claimcast.models.model import Model
@@ -23,12 +34,12 @@ logger = logging.getLogger(__name__)
 
 
 def recalibrate(
-    model: Model, tables: Tables, since: date | None = None, until: date | None = None
+    model: Model, data: Tables | Dataset, since: date | None = None, until: date | None = None
 ) -> Model:
     """Refit each stretch's slope, the baselines, the death models and the tiers, on landmarks from
     `since`. An episode that the data cannot recalibrate is left out, not kept as it was."""
-    cohort = Cohort(tables, model.config, until)
-    landmarks = cohort.landmarks(model.config, first_day=to_day(since) if since else None)
+    cohort = Cohort(data, model.config, until)
+    landmarks = cohort.landmarks(model.config, first_day=to_day(since) if since else -NEVER)
     left_out = shortages(landmarks, model.config)
     first_episode = model.config.training.first_episode
     if len(left_out) == len(model.episodes) or (left_out and first_episode):
@@ -38,27 +49,9 @@ def recalibrate(
         logger.info("Left out %s: %s.", name, why)
 
     names = [name for name in model.episodes if name not in left_out]
-    builder = FeatureBuilder(model.features, cohort.histories)
-    episodes = {}
-    for name in track(names, "Recalibrating"):
-        episode, own = model.episodes[name], landmarks[name]
-        dying = landmarks[None] if first_episode else own
-        days = min(episode.stretch_ends[-1], modelled_days(own, model.config, name))
-        ends = stretch_ends(episode.stretch_ends, days)
-        eta, covariates = _apply(model, name, cohort, builder, own)
-        eta = eta[own.outcomes.usable, : len(ends)]
-        stretches = Stretches(
-            own.outcomes[own.outcomes.usable], np.ones(len(eta)), ends, own.spacing
-        )
-        slopes = blend(eta[None], stretches)[0][0]
-        rng = np.random.default_rng(model.config.training.seed)
-        episodes[name] = replace(
-            episode,
-            stretch_ends=ends,
-            log_hazard=episode.log_hazard.scaled(slopes),
-            baseline=stretches.baseline(eta * slopes),
-            death=fit_death(covariates, dying, days, rng),
-        )
+    features = Featuring(cohort, model.features)
+    refitted = in_parallel(partial(_refitted, model, features, landmarks), names, "Recalibrating")
+    episodes = dict(zip(names, refitted, strict=True))
     adjusted = replace(
         model,
         config=model.config.changed("training", episodes=tuple(names)),
@@ -70,13 +63,29 @@ def recalibrate(
     return finished(adjusted, cohort, landmarks)
 
 
+def _refitted(
+    model: Model, features: Featuring, landmarks: dict[str | None, Landmarks], name: str
+) -> EpisodeModel:
+    episode, own = model.episodes[name], landmarks[name]
+    dying = landmarks[None] if model.config.training.first_episode else own
+    days = min(episode.stretch_ends[-1], modelled_days(own, model.config, name))
+    ends = stretch_ends(episode.stretch_ends, days)
+    eta, covariates = features.reduced(own.rows, partial(_apply, episode.log_hazard, model.mortality))
+    usable = own.outcomes.usable
+    eta = eta[usable, : len(ends)]
+    stretches = Stretches(own.outcomes[usable], own.weight[usable], ends, own.spacing)
+    slopes = blend(eta[None], stretches)[0][0]
+    rng = np.random.default_rng(model.config.training.seed)
+    return replace(
+        episode,
+        stretch_ends=ends,
+        log_hazard=episode.log_hazard.scaled(slopes),
+        baseline=stretches.baseline(eta * slopes),
+        death=fit_death(covariates, dying, days, rng),
+    )
+
+
 def _apply(
-    model: Model, name: str, cohort: Cohort, builder: FeatureBuilder, landmarks: Landmarks
+    log_hazard: LogHazard, mortality: LogHazard, standing: Standing, x: sparse.csr_array
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The episode's log hazards and the death covariates, on every landmark."""
-    etas, covariates = [], []
-    for standing in cohort.chunks(landmarks.rows):
-        x = builder.matrix(standing)
-        etas.append(model.episodes[name].log_hazard(x))
-        covariates.append(death_covariates(standing, model.mortality(x)))
-    return np.concatenate(etas), np.concatenate(covariates)
+    return log_hazard(x), death_covariates(standing, mortality(x))

@@ -83,9 +83,7 @@ def _before_episodes(landmarks: Landmarks, horizon: int) -> Rows:
     """A sample of the landmarks that an episode followed."""
     outcomes = landmarks.outcomes
     followed = outcomes.usable & (outcomes.cause == Cause.EPISODE) & (outcomes.exit <= horizon)
-    # Not evenly spaced, which could fall in step with the landmarks before each episode.
-    chosen = np.random.default_rng(0).permutation(np.flatnonzero(followed))
-    return landmarks.rows[np.sort(chosen[:_FIRST_EPISODE_ROWS])]
+    return landmarks.rows[landmarks.typical(_FIRST_EPISODE_ROWS, among=followed)]
 
 
 def _futures(model: Model, name: str, last_day: int, histories: Histories, rows: Rows) -> Sample:

@@ -5,14 +5,42 @@ weighted by its inverse, so every weighted sum keeps its expectation.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from claimcast.models.cohort import Landmarks
+from claimcast.models.landmarks import Landmarks
 from claimcast.models.follow_up import Cause
+from claimcast.histories.history import Rows
+from claimcast.models.stretches import Stretches
 
 _ROWS_PER_EVENT = 2  # in each stretch
 _OTHERS_PER_EVENT, _LEAST_OTHERS = 3, 6_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sample:
+    chosen: np.ndarray  # positions among the landmarks
+    rows: Rows
+    stretches: Stretches
+
+    @classmethod
+    def of(
+        cls,
+        landmarks: Landmarks,
+        cause: Cause,
+        ends: Sequence[int],
+        most_rows: int,
+        rng: np.random.Generator,
+        relative_hazard: np.ndarray | None = None,
+    ) -> "Sample":
+        chosen, weight = sample_rows(landmarks, cause, ends, most_rows, rng, relative_hazard)
+        outcomes = landmarks.outcomes[chosen]
+        # Penalties and tolerances are set for a likelihood in which an event counts once at most.
+        observed = Stretches(outcomes, weight, ends, landmarks.spacing, cause).observed
+        weight = weight / max(1.0, (observed**2).sum() / max(observed.sum(), 1e-9))
+        stretches = Stretches(outcomes, weight, ends, landmarks.spacing, cause)
+        return cls(chosen, landmarks.rows[chosen], stretches)
 
 
 def sample_rows(
@@ -23,20 +51,17 @@ def sample_rows(
     rng: np.random.Generator,
     relative_hazard: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Positions and weights. A rough `relative_hazard` [row, stretch] keeps more high-risk rows."""
+    """Positions and weights. A rough `relative_hazard`, with a mean of 1, keeps more risky rows."""
     outcomes = landmarks.outcomes
     usable = np.flatnonzero(outcomes.usable)
-    exit_ = outcomes.exit[usable]
+    exit_, weight = outcomes.exit[usable], landmarks.weight[usable].astype(float)
     is_event = (outcomes.cause[usable] == cause) & (exit_ <= ends[-1])
     # An episode is seen by more landmarks in a long stretch, so fewer of those are needed.
     lengths = np.diff([0, *ends])[np.searchsorted(ends, exit_[is_event])]
     enough = _ROWS_PER_EVENT * len(ends) * landmarks.count(cause, ends[-1])
-    event_chance = _chances(1 / lengths, min(enough, 0.4 * most_rows))
+    event_chance = _chances(weight[is_event] / lengths, min(enough, 0.4 * most_rows))
 
-    importance = np.ones(len(usable))
-    if relative_hazard is not None:
-        relative = relative_hazard[usable]
-        importance += 2 * (relative / relative.mean(axis=0, dtype=float)).mean(axis=1)
+    importance = weight if relative_hazard is None else weight * (1 + 2 * relative_hazard[usable])
     others = max(_LEAST_OTHERS, _OTHERS_PER_EVENT * event_chance.sum())
     chance = _chances(importance, min(others, most_rows - event_chance.sum()))
     chance[is_event] = np.maximum(chance[is_event], event_chance)
@@ -47,7 +72,7 @@ def sample_rows(
     for group in (order[is_event[order]], order[~is_event[order]]):
         marks = np.floor(np.cumsum(chance[group]) + rng.random())
         kept[group] = np.diff(marks, prepend=0) > 0
-    return usable[kept], 1 / chance[kept]
+    return usable[kept], weight[kept] / chance[kept]
 
 
 def _chances(importance: np.ndarray, total: float) -> np.ndarray:

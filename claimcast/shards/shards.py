@@ -52,33 +52,3 @@ class Shards(Generic[Shard]):
     def total(self, work: Callable[[Shard], Result], description: str) -> Result:
         results: Iterator[Any] = self.map(work, description)
         return sum(results, next(results))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Numbered(Generic[Shard]):
-    """Shards whose patients are numbered through: shard s has `bounds[s]:bounds[s + 1]`."""
-
-    shards: Shards[Shard]
-    bounds: np.ndarray
-
-    def then(self, work: Callable[[Shard], Result]) -> "Numbered[Result]":
-        return Numbered(self.shards.then(work), self.bounds)
-
-    def kept(self, description: str) -> "Numbered[Shard]":
-        return Numbered(self.shards.kept(description), self.bounds)
-
-    def positions(self, rows: Rows) -> list[slice]:
-        """Each shard's part of rows that are in order of patient."""
-        if (np.diff(rows.patient) < 0).any():
-            raise ValueError("the rows are not in order of patient")
-        return [slice(*ends) for ends in pairwise(np.searchsorted(rows.patient, self.bounds))]
-
-    def on(self, rows: Rows, work: Callable[[Shard, Rows], Result]) -> Shards[Result]:
-        """`work` on each shard and its part of the rows, in its own numbering."""
-        parts = zip(self.positions(rows), self.bounds, strict=False)
-        own = [Rows(rows.patient[at] - first, rows.day[at]) for at, first in parts]
-        return self.shards.then_each([partial(_on_rows, work, some) for some in own])
-
-
-def _on_rows(work: Callable[[Shard, Rows], Result], rows: Rows, shard: Shard) -> Result:
-    return work(shard, rows)

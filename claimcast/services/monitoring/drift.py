@@ -3,7 +3,8 @@
 import msgspec
 import numpy as np
 
-from claimcast.features.vocabulary import claim_codes, count_patients
+from claimcast.features.vocabulary import claim_codes
+from claimcast.histories.tally import Tally
 from claimcast.histories.history import Histories
 from claimcast.models.model import QUANTILE_LEVELS, Model
 from claimcast.models.scoring import score
@@ -68,7 +69,8 @@ def code_drift(model: Model, histories: Histories, day: int, days: int) -> CodeD
     terms = psi_terms(*(np.append(c[alone], c.sum() - c[alone].sum()) for c in (expected, counts)))
     moved = [at for at in alone[np.argsort(-terms[:-1])] if at > 0]
 
-    distinct, patients = count_patients(np.repeat(claims.patient, np.diff(offsets)), codes)
+    tally = Tally.of(np.repeat(claims.patient, np.diff(offsets)), codes)
+    distinct, patients = tally.codes, tally.patients
     parent = vocabulary.tokens(distinct)
     is_known = np.isin(distinct, vocabulary.codes)
     unknown = np.flatnonzero(~is_known & (patients >= FEWEST_PATIENTS))
