@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from claimcast.api.codes import similar_codes
     from claimcast.api.data import check, episodes, simulate
     from claimcast.api.export import export
+    from claimcast.api.forecasting import curves, predict
     from claimcast.api.importing import import_data
     from claimcast.api.labs import backtest_labs, trajectories
-    from claimcast.api.forecasting import curves, predict
     from claimcast.api.modelling import recalibrate, train
     from claimcast.api.replay import replay
     from claimcast.client import Producer, Subscriber

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from claimcast.api.forecasting import forecasting
 from claimcast.api.inputs import Data, ModelSource, as_model
-from claimcast.api.modelling import Forecast
 from claimcast.errors import ClaimcastError
 from claimcast.lists.making import part_of_list
 from claimcast.lists.plans import Plan, plan_of, with_lists
@@ -53,8 +53,8 @@ def list_frame(
         if capacity < 0:
             raise ClaimcastError("A capacity cannot be below 0.")
         plan = replace(plan, capacity=capacity)
-    forecast = Forecast(data, model, as_of)
-    parts = forecast.apply(partial(part_of_list, model, plan))
+    with forecasting(data, model, as_of) as forecast:
+        parts = list(forecast.each(partial(part_of_list, model, plan)))
     chosen = plan.choose(pl.concat([part for part, _ in parts]))
     _note(plan, chosen, {group for _, groups in parts for group in groups}, forecast.as_of)
     group = pl.col("group").replace("", None)

@@ -13,8 +13,9 @@ import polars as pl
 from claimcast.api.inputs import as_date, load
 from claimcast.errors import ClaimcastError
 from claimcast.formats.meds.writer import check_folder, subjects_of, write_meds
-from claimcast.models.cohort import Cohort, Landmarks
+from claimcast.models.cohort import Cohort
 from claimcast.models.follow_up import Cause, patient_draws
+from claimcast.models.landmarks import Landmarks
 from claimcast.schemas.config import Config
 
 _SPLITS, _SPLIT_ENDS = ("train", "tuning", "held_out"), (0.8, 0.9)

@@ -70,23 +70,21 @@ class Forecast:
         for mismatch in mismatches(model, self._histories.total(count, "Checking")):
             logger.warning(mismatch)
 
-    def each(self, work: Callable[[Model, Histories, Rows], Result]) -> Iterator[Result]:
+    def each(self, work: Callable[[Histories, Rows], Result]) -> Iterator[Result]:
         """`work` on each shard, with a row for each patient known by then, in order of id."""
-        return self._histories.map(partial(_on_day, work, self.model, self.as_of), "Scoring")
+        return self._histories.map(partial(_on_day, work, self.as_of), "Scoring")
 
     def predictions(self) -> Iterator[pl.DataFrame]:
-        return self.each(prediction_frame)
+        return self.each(partial(prediction_frame, self.model))
 
     def curves(self, step_days: int | None) -> Iterator[pl.DataFrame]:
         if step_days is not None and step_days < 1:
             raise ClaimcastError("A step lasts one day at least.")
-        return self.each(partial(curve_frame, step_days=step_days))
+        return self.each(partial(curve_frame, self.model, step_days=step_days))
 
 
-def _on_day(
-    work: Callable[[Model, Histories, Rows], Result], model: Model, day: date, histories: Histories
-) -> Result:
-    return work(model, histories, histories.known_on(to_day(day)))
+def _on_day(work: Callable[[Histories, Rows], Result], day: date, histories: Histories) -> Result:
+    return work(histories, histories.known_on(to_day(day)))
 
 
 def _default_day(extent: Extent) -> date:

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from importlib.util import find_spec
 from datetime import date, datetime
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -16,10 +16,10 @@ from claimcast.formats.sources import read_data
 from claimcast.models.folder import load_model
 from claimcast.models.model import Model
 from claimcast.schemas.config import Config
-from claimcast.schemas.definitions import Episode
-from claimcast.schemas.tables import Tables
 from claimcast.schemas.days import to_date, to_day
+from claimcast.schemas.definitions import Episode
 from claimcast.schemas.extent import without_strays
+from claimcast.schemas.tables import Tables
 from claimcast.shards.dataset import Dataset
 from claimcast.shards.engines import Engine
 from claimcast.shards.reading import read_dataset
@@ -58,7 +58,9 @@ def _engine(address: str | None) -> AbstractContextManager[Engine | None]:
     if not address:
         return nullcontext()
     if not find_spec("distributed"):
-        raise ClaimcastError('--dask needs claimcast[dask]. In the checkout: pip install ".[dask]".')
+        raise ClaimcastError(
+            '--dask needs claimcast[dask]. In the checkout: pip install ".[dask]".'
+        )
     from claimcast.shards.on_dask import connected
 
     return connected(address)

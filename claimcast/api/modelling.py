@@ -1,25 +1,26 @@
 """Training and recalibrating."""
 
-import logging
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import polars as pl
-
-from claimcast.api.inputs import ConfigSource, Data, ModelSource, as_date, as_model, end_of, load_config, opened, with_supplied
-from claimcast.shards.dataset import Dataset
+from claimcast.api.inputs import (
+    ConfigSource,
+    Data,
+    ModelSource,
+    as_date,
+    as_model,
+    end_of,
+    load_config,
+    opened,
+    with_supplied,
+)
 from claimcast.errors import ClaimcastError
-from claimcast.histories.history import Histories, Rows
 from claimcast.models import recalibration, training
 from claimcast.models.folder import check_destination, save_model
-from claimcast.models.mismatches import mismatches
 from claimcast.models.model import Model
-from claimcast.models.prediction_tables import curve_frame, prediction_frame
 from claimcast.schemas.config import Config
-from claimcast.schemas.days import to_day
-from claimcast.schemas.tables import Tables, without_strays
+from claimcast.shards.dataset import Dataset
 
 
 def train(

@@ -74,9 +74,7 @@ def boost(
     return Forest(feature.astype(np.int32), threshold, leaves.astype(np.float32)), best_eta
 
 
-def _binned(
-    matrices: list[SparseRows], columns: np.ndarray
-) -> tuple[np.ndarray, list[np.ndarray]]:
+def _binned(matrices: list[SparseRows], columns: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
     """Thresholds [column, bin], from the first matrix, and each matrix's bins [column, row].
     A value's bin is the number of thresholds below it, so 0 is in bin 0."""
     thresholds = np.full((len(columns), BINS + 1), np.inf, np.float32)

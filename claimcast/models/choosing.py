@@ -8,8 +8,9 @@ import numpy as np
 
 from claimcast.errors import ClaimcastError
 from claimcast.histories.matching import sets_overlap
-from claimcast.models.cohort import Cohort, Landmarks
+from claimcast.models.cohort import Cohort
 from claimcast.models.follow_up import Cause
+from claimcast.models.landmarks import Landmarks
 from claimcast.schemas.config import Config
 from claimcast.schemas.days import NEVER
 from claimcast.schemas.definitions import Episode

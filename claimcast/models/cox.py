@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -43,7 +43,9 @@ def fit_cox(
     else:
         # Most of the way is covered on a few rows, and then one Hessian serves for the rest.
         few = slice(None, None, _PILOT_STEP)
-        pilot = RiskSets(*(v if v is None else v[few] for v in (exit, event, entry, weight)))
+        given = {"entry": entry, "weight": weight}
+        optional: dict[str, Any] = {name: v[few] for name, v in given.items() if v is not None}
+        pilot = RiskSets(exit[few], event[few], **optional)
         rough = CoxSolver(x[few], [pilot], tolerance=features, stale_after=0.0)
         start = rough.fit(Penalty(Strengths(ridge=ridge + 1), features))
         solver = CoxSolver(x, [risk_sets], tolerance=1e-4, stale_after=0.25, start=start)

@@ -4,9 +4,9 @@ import numpy as np
 
 from claimcast.features.measures import YEAR
 from claimcast.histories.standing import Standing
-from claimcast.models.landmarks import Landmarks
 from claimcast.models.cox import fit_cox
 from claimcast.models.follow_up import Cause
+from claimcast.models.landmarks import Landmarks
 from claimcast.models.model import DeathModel
 from claimcast.models.sampling import Sample
 from claimcast.schemas.tables import SEXES

@@ -1,7 +1,6 @@
 """Features for samples of a cohort's landmarks, built shard by shard."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -13,11 +12,8 @@ from claimcast.histories.history import Histories, Rows
 from claimcast.histories.standing import Standing, StandingFinder
 from claimcast.models.boosting import Part
 from claimcast.models.cohort import Cohort
-from claimcast.models.follow_up import Cause
-from claimcast.models.landmarks import Landmarks
 from claimcast.models.matrices import Sharded, SparseRows
 from claimcast.models.sampling import Sample
-from claimcast.models.stretches import Stretches
 from claimcast.schemas.config import Config
 
 Reduction = Callable[[Standing, sparse.csr_array], tuple[np.ndarray, ...]]

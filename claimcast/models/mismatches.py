@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from claimcast.features.measures import YEAR
-from claimcast.histories.history import Histories, Rows
+from claimcast.histories.history import Histories
 from claimcast.models.model import Model
 from claimcast.models.profiling import count_billed
 from claimcast.schemas.codes import text_of

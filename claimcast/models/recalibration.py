@@ -2,33 +2,28 @@
 
 import logging
 from datetime import date
-
 from functools import partial
 
-from scipy import sparse
 import numpy as np
 from msgspec.structs import replace
+from scipy import sparse
 
 from claimcast.errors import ClaimcastError
-from claimcast.features.builder import FeatureBuilder
+from claimcast.histories.standing import Standing
 from claimcast.models.choosing import modelled_days, shortages
 from claimcast.models.cohort import Cohort
-from claimcast.models.landmarks import Landmarks
-from claimcast.models.featuring import Featuring
-from claimcast.models.log_hazard import LogHazard
-from claimcast.models.model import EpisodeModel
-from claimcast.histories.standing import Standing
-from claimcast.parallel import in_parallel
-from claimcast.shards.dataset import Dataset
-from claimcast.schemas.days import NEVER
 from claimcast.models.death import death_covariates, fit_death
+from claimcast.models.featuring import Featuring
 from claimcast.models.hazard_fit import blend
-from claimcast.models.model import Model
+from claimcast.models.landmarks import Landmarks
+from claimcast.models.log_hazard import LogHazard
+from claimcast.models.model import EpisodeModel, Model
 from claimcast.models.profiling import finished, profile_codes
 from claimcast.models.stretches import Stretches, stretch_ends
-from claimcast.progress import track
-from claimcast.schemas.days import to_day
+from claimcast.parallel import in_parallel
+from claimcast.schemas.days import NEVER, to_day
 from claimcast.schemas.tables import Tables
+from claimcast.shards.dataset import Dataset
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +65,9 @@ def _refitted(
     dying = landmarks[None] if model.config.training.first_episode else own
     days = min(episode.stretch_ends[-1], modelled_days(own, model.config, name))
     ends = stretch_ends(episode.stretch_ends, days)
-    eta, covariates = features.reduced(own.rows, partial(_apply, episode.log_hazard, model.mortality))
+    eta, covariates = features.reduced(
+        own.rows, partial(_apply, episode.log_hazard, model.mortality)
+    )
     usable = own.outcomes.usable
     eta = eta[usable, : len(ends)]
     stretches = Stretches(own.outcomes[usable], own.weight[usable], ends, own.spacing)

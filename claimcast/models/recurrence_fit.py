@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from claimcast.histories.history import Histories, Rows, patient_day_keys
 from claimcast.histories.records import gather_ranges
 from claimcast.histories.standing import StandingFinder
-from claimcast.models.cohort import Cohort, Landmarks
+from claimcast.models.cohort import Cohort
 from claimcast.models.cox import fit_cox
 from claimcast.models.follow_up import DEATH_GRACE_DAYS, Cause, FollowUp
 from claimcast.models.frailty import fit_frailty
+from claimcast.models.landmarks import Landmarks
 from claimcast.models.model import Model
 from claimcast.models.recurrence import (
     Frailty,

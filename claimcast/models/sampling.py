@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from claimcast.models.landmarks import Landmarks
-from claimcast.models.follow_up import Cause
 from claimcast.histories.history import Rows
+from claimcast.models.follow_up import Cause
+from claimcast.models.landmarks import Landmarks
 from claimcast.models.stretches import Stretches
 
 _ROWS_PER_EVENT = 2  # in each stretch

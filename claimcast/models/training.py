@@ -16,6 +16,7 @@ from claimcast.histories.standing import Standing
 from claimcast.models.choosing import choose_episodes, modelled_days
 from claimcast.models.cohort import Cohort
 from claimcast.models.death import LEAST_DEATHS_FOR_SCORE, death_covariates, fit_death
+from claimcast.models.featuring import Featuring
 from claimcast.models.follow_up import Cause, patient_draws
 from claimcast.models.hazard_fit import FOLDS, HazardFit, fit_hazard, fit_rough, refine
 from claimcast.models.labels import label_subjects
@@ -25,7 +26,6 @@ from claimcast.models.matrices import SparseRows
 from claimcast.models.model import EpisodeModel, Model
 from claimcast.models.penalty import laplacian
 from claimcast.models.profiling import finished, profile_codes
-from claimcast.models.featuring import Featuring
 from claimcast.models.sampling import Sample
 from claimcast.models.stretches import stretch_ends
 from claimcast.parallel import in_parallel

@@ -1,14 +1,14 @@
 """The five tables in their clean form: typed, normalised and checked."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import date
-from collections import Counter
 
 import polars as pl
 
-from claimcast.schemas.extent import Extent
 from claimcast.schemas.days import ALWAYS
+from claimcast.schemas.extent import Extent
 
 # Stores hold the position in these tuples: add to the end only.
 SEXES = ("F", "M")

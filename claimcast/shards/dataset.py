@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from claimcast.schemas.extent import Extent
-from claimcast.schemas.tables import COLUMNS, Tables, empty_table
+from claimcast.schemas.tables import Tables
 from claimcast.shards.engines import Engine, Job, ThisMachine, in_memory
 from claimcast.shards.parcels import Shelf
 from claimcast.shards.shards import Shards
@@ -60,7 +60,7 @@ class Dataset:
                 by_shard = frame.hstack([number]).partition_by("_shard", as_dict=True)
                 for (shard,), rows in by_shard.items():
                     pieces[shard][name].append(put(rows.drop("_shard")))
-        empty = Tables(patients.clear(), *map(empty_table, list(COLUMNS)[1:]), tracks_coverage)
+        empty = replace(Tables.of(patients=patients.clear()), tracks_coverage=tracks_coverage)
         engine = engine or ThisMachine(on_disk)
         jobs = [Job(engine.hold(partial(_joined, empty, own))) for own in pieces]
         return cls(Shards(engine, jobs), cuts, empty.attributes)
@@ -116,7 +116,12 @@ class _Contents:
 
     def __add__(self, other: "_Contents") -> "_Contents":
         ids = pl.concat([self.patient_ids, other.patient_ids], rechunk=False)
-        return _Contents(ids, self.shard_sizes + other.shard_sizes, self.episode_names | other.episode_names, self.extent + other.extent)
+        return _Contents(
+            ids,
+            self.shard_sizes + other.shard_sizes,
+            self.episode_names | other.episode_names,
+            self.extent + other.extent,
+        )
 
 
 def _joined(empty: Tables, pieces: Mapping[str, list[Callable[[], pl.DataFrame]]]) -> Tables:

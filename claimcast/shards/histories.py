@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from operator import attrgetter, or_
 from itertools import pairwise
+from operator import attrgetter, or_
 from typing import TypeVar
 
 import numpy as np

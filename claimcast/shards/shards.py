@@ -6,13 +6,8 @@ order whichever finishes first, so sums over them round alike on any engine.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import pairwise
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
-from claimcast.histories.history import Rows
 from claimcast.shards.engines import Engine, Job, ThisMachine, in_memory
 
 Shard = TypeVar("Shard")

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from claimcast.embeddings import cooccurrence
-from claimcast.embeddings.cooccurrence import UNIT, Mentions, choose_vocabulary, count_pairs
+from claimcast.embeddings.cooccurrence import UNIT, Mentions, count_pairs
 from claimcast.schemas.codes import System, code_id, key_of
 from tests.embeddings.claims import claim, histories_of
 
@@ -55,15 +55,13 @@ def test_only_the_final_versions_count_and_modifiers_never_do():
     assert keys == {"icd10cm:B00", "hcpcs:66984", "drug:123", "icd10pcs:0SRC0J9"}
 
 
-def test_the_vocabulary_counts_patients_and_keeps_the_commonest(monkeypatch):
+def test_the_vocabulary_counts_patients_and_keeps_the_commonest():
     claims = [claim(0, day, "A00") for day in range(9)]
     for code, patients in (("B00", 2), ("C00", 4), ("D00", 3)):
         claims += [claim(patient, 0, code) for patient in range(patients)]
     mentions = Mentions.of(histories_of(claims))
-    arguments = mentions.codes, mentions.patient_counts(), 2
-    assert choose_vocabulary(*arguments).tolist() == IDS[1:].tolist()
-    monkeypatch.setattr(cooccurrence, "MAX_VOCABULARY", 2)
-    assert choose_vocabulary(*arguments).tolist() == IDS[2:].tolist()
+    assert mentions.tally().commonest(9, min_patients=2).tolist() == IDS[1:].tolist()
+    assert mentions.tally().commonest(2, min_patients=2).tolist() == IDS[2:].tolist()
 
 
 def test_a_crowded_history_gives_pairs_in_proportion_to_its_length():

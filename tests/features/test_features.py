@@ -8,6 +8,7 @@ from claimcast.features.builder import FeatureBuilder
 from claimcast.features.fitting import fit_space
 from claimcast.features.shapes import fit_ramps, ramp_values
 from claimcast.schemas.codes import System, code_id, key_of
+from claimcast.shards.histories import ShardedHistories
 from tests.building import CONFIG, claim, covered, histories, patient, result, standing, stay
 
 CODES = ["E119", "E1165", "H2513", "I10"]
@@ -22,7 +23,10 @@ def space():
     records = [claim(0, diagnoses=code, id=code) for code in CODES]
     known = histories(patient("E1165"), result(0, 50), stay(0, 1, diagnoses="I10"), *records)
     return fit_space(
-        known, standing(known, [0]), VECTORS, CONFIG.changed("features", min_patients=1)
+        ShardedHistories.of(known),
+        standing(known, [0]).rows,
+        VECTORS,
+        CONFIG.changed("features", min_patients=1),
     )
 
 

@@ -4,9 +4,9 @@ import shutil
 import numpy as np
 import pytest
 
-from claimcast.api.modelling import Forecast
 from claimcast.errors import ClaimcastError
 from claimcast.models.folder import load_model, model_from_bytes, model_to_bytes, save_model
+from tests.forecasts import prediction_table
 
 
 @pytest.fixture
@@ -16,10 +16,10 @@ def copy(model_folder, tmp_path):
 
 def test_a_saved_model_predicts_the_same(simulation, model, model_folder):
     some = simulation.tables.only(simulation.tables.patient_ids()[:50])
-    expected = Forecast(some, model, None).predictions()
+    expected = prediction_table(some, model, None)
     for loaded in (load_model(model_folder), model_from_bytes(model_to_bytes(model))):
         assert loaded.id == model.id
-        assert Forecast(some, loaded, None).predictions().equals(expected)
+        assert prediction_table(some, loaded, None).equals(expected)
 
 
 def test_line_endings_are_no_damage(model, copy):

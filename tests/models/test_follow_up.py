@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from claimcast.histories.history import Rows
-from claimcast.models.cohort import Cohort, Landmarks, with_drawn_lag
+from claimcast.models.cohort import Cohort, with_drawn_lag
 from claimcast.models.follow_up import Cause, FollowUp, Outcomes, grid_spacing, run_out_days
+from claimcast.models.landmarks import Landmarks
 from claimcast.models.sampling import sample_rows
 from tests.building import (
     CONFIG,
@@ -148,8 +149,10 @@ def test_a_weighted_sample_keeps_the_totals_of_the_rows_that_it_stands_for():
     time = np.ceil(rng.exponential(20_000 / relative[:, 0])).astype(int)
     cause = np.where(time <= 365, Cause.EPISODE, Cause.CENSORED)
     outcomes = Outcomes(np.ones(len(time), bool), np.zeros(len(time), int), time, cause)
-    landmarks = Landmarks(Rows.on(np.arange(len(time)), 0), outcomes, spacing=30)
-    rows, weight = sample_rows(landmarks, Cause.EPISODE, [30, 365], 20_000, rng, relative)
+    landmarks = Landmarks(Rows.on(np.arange(len(time)), 0), outcomes, 30, np.ones(len(time)))
+    rows, weight = sample_rows(
+        landmarks, Cause.EPISODE, [30, 365], 20_000, rng, relative[:, 0] / relative.mean()
+    )
     assert len(rows) < 22_000
     for values in (np.ones(len(time)), time <= 30, time <= 365, relative[:, 0]):
         assert weight @ values[rows] == pytest.approx(values.sum(), rel=0.02)
@@ -159,7 +162,7 @@ def test_a_sample_does_not_fall_in_step_with_the_landmarks():
     # Every patient has three rows before one event, and a third of the rows are kept.
     entry = np.tile([0, 5, 10], 30_000)
     outcomes = Outcomes(entry >= 0, entry, 0 * entry + 15, 0 * entry + Cause.EPISODE)
-    landmarks = Landmarks(Rows(np.arange(len(entry)) // 3, entry), outcomes, spacing=5)
+    landmarks = Landmarks(Rows(np.arange(len(entry)) // 3, entry), outcomes, 5, np.ones(len(entry)))
     rows, _ = sample_rows(landmarks, Cause.EPISODE, [30], 50_000, np.random.default_rng(0))
     np.testing.assert_allclose(
         np.unique(entry[rows], return_counts=True)[1], [10_000] * 3, rtol=0.05

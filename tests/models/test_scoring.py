@@ -9,7 +9,6 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from claimcast.api.modelling import Forecast
 from claimcast.errors import ClaimcastError
 from claimcast.features.builder import FeatureBuilder
 from claimcast.histories.history import Histories
@@ -23,12 +22,13 @@ from claimcast.schemas.codes import System, code_id
 from claimcast.schemas.days import to_day
 from claimcast.schemas.status import Status
 from tests.building import claim, covered, on, patient, result, tables
+from tests.forecasts import curve_table, prediction_table
 
 DAY = date(2025, 3, 31)
 
 
 def predict(data, model, day=DAY):
-    return Forecast(data, model, day).predictions()
+    return prediction_table(data, model, day)
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +98,7 @@ def test_about_a_twentieth_are_high_and_a_fifth_are_not_low(predictions):
 
 @pytest.mark.parametrize("step_days", [None, 1, 100])
 def test_curves_end_at_the_predicted_risk_on_any_grid(some, model, predictions, step_days):
-    ends = Forecast(some, model, DAY).curves(step_days).filter(last_day=365)
+    ends = curve_table(some, model, DAY, step_days).filter(last_day=365)
     assert ends["risk"].to_list() == predictions["risk_365"].drop_nulls().to_list()
 
 

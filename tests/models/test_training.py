@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 
 import claimcast
-from claimcast.api.modelling import Forecast
 from claimcast.errors import ClaimcastError
 from claimcast.models.cohort import Cohort
 from claimcast.schemas.codes import key_of
@@ -15,6 +14,7 @@ from claimcast.schemas.days import to_day
 from claimcast.schemas.definitions import Episode
 from claimcast.schemas.tables import Tables
 from tests.building import CONFIG, covered, on, patient, stay, supplied, tables
+from tests.forecasts import prediction_table
 
 QUICK = CONFIG.changed("training", trees=False)
 
@@ -25,7 +25,7 @@ def few(simulation):
 
 
 def mean_risk(data, model, episode, day=date(2024, 6, 30)):
-    return Forecast(data, model, day).predictions().filter(episode=episode)["risk_365"].mean()
+    return prediction_table(data, model, day).filter(episode=episode)["risk_365"].mean()
 
 
 def test_training_is_repeatable_and_blind_to_order_and_to_later_records(few):
@@ -67,7 +67,7 @@ def test_risks_past_the_follow_up_that_the_data_supports_are_empty():
         id = str(number)
         records += [patient(id), covered(0, 120, id=id), stay(number, number, id=id)]
     model = claimcast.train(tables(*records), episodes=["admission"], until=on(120))
-    row = Forecast(tables(*records), model, on(0)).predictions().row(0, named=True)
+    row = prediction_table(tables(*records), model, on(0)).row(0, named=True)
     assert 0 < row["risk_30"] < row["risk_90"]
     assert row["risk_180"] is row["risk_365"] is None
     assert row["tier"] is not None
@@ -92,7 +92,7 @@ def test_with_few_deaths_the_death_model_is_age_and_sex(few):
 def test_first_episode_risks_exclude_each_other(simulation):
     first = claimcast.train(simulation.tables, config=QUICK, first_episode=True)
     assert set(first.left_out) == {"admission", "readmission"}
-    predictions = Forecast(simulation.tables, first, date(2024, 6, 30)).predictions()
+    predictions = prediction_table(simulation.tables, first, date(2024, 6, 30))
     assert predictions.group_by("patient_id").agg(pl.sum("risk_365"))["risk_365"].max() <= 1
     # The same hazards, with the other types no longer competing.
     apart = msgspec.structs.replace(
@@ -173,6 +173,6 @@ def test_readmissions_that_all_fall_on_one_day_keep_their_rate():
 def test_without_a_coverage_table_patients_are_followed_from_their_first_record(few):
     uncovered = Tables.of(patients=few.patients, claims=few.claims)
     model = claimcast.train(uncovered, episodes=["admission"], config=QUICK)
-    statuses = Forecast(uncovered, model, None).predictions()["status"]
+    statuses = prediction_table(uncovered, model, None)["status"]
     assert "not_covered" not in statuses
     assert 0.1 < mean_risk(uncovered, model, "admission") < 0.25

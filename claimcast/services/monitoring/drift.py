@@ -4,8 +4,8 @@ import msgspec
 import numpy as np
 
 from claimcast.features.vocabulary import claim_codes
-from claimcast.histories.tally import Tally
 from claimcast.histories.history import Histories
+from claimcast.histories.tally import Tally
 from claimcast.models.model import QUANTILE_LEVELS, Model
 from claimcast.models.scoring import score
 from claimcast.schemas.codes import key_of

@@ -12,8 +12,8 @@ from claimcast.errors import ClaimcastError
 from claimcast.histories.history import Histories
 from claimcast.histories.packing import unpack
 from claimcast.schemas.days import to_date, to_day
-from claimcast.schemas.tables import counts_of
 from claimcast.schemas.extent import without_strays
+from claimcast.schemas.tables import counts_of
 from claimcast.services.monitoring.drift import CodeDrift, ScoreDrift, code_drift, score_drift
 from claimcast.services.monitoring.maturing import Calibration, calibration
 from claimcast.services.registry import active_model

@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 from fhir.resources.R4B.bundle import Bundle
 
-from claimcast.api.modelling import predict
+from claimcast.api.forecasting import predict
 from claimcast.schemas.days import to_date
 from claimcast.services.backfill import begin_backfill
 from claimcast.services.logs import JsonLines

@@ -1,0 +1,15 @@
+import pytest
+
+from claimcast.models import cohort, training
+from claimcast.shards import dataset
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Small data takes the paths of large data: thinned landmarks and a sharded refinement."""
+    monkeypatch.setattr(dataset, "SHARD_PATIENTS", 500)
+    monkeypatch.setattr(cohort, "_LEAST_LANDMARKS", 20_000)
+    monkeypatch.setattr(cohort, "_LANDMARKS_BEFORE_AN_EPISODE", 3_000)
+    monkeypatch.setattr(training, "_FIT_ROWS", 2_000)
+    monkeypatch.setattr(training, "_ROUGH_ROWS", 2_000)
+    monkeypatch.setattr(training, "_EVENTS_TO_REFINE", 100)
