@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from claimcast.api.forecasting import forecasting
 from claimcast.api.inputs import ConfigSource, Data, ModelSource, as_model, load
-from claimcast.api.modelling import Forecast
 from claimcast.errors import ClaimcastError
 from claimcast.evaluation.lab_forecasts import judge_labs
 from claimcast.histories.history import Histories
@@ -35,8 +35,9 @@ def trajectory_frame(data: Data, model: ModelSource, as_of: date | str | None) -
             "The model follows no lab: its training data had too few results of those under "
             "[labs]. See docs/trajectories.md."
         )
-    parts = Forecast(data, model, as_of).apply(partial(lab_frame, model))
-    return pl.concat(parts).sort("patient_id", maintain_order=True)
+    with forecasting(data, model, as_of) as forecast:
+        parts = forecast.each(partial(lab_frame, model))
+        return pl.concat(parts).sort("patient_id", maintain_order=True)
 
 
 def lab_backtest_frame(data: Data, config: ConfigSource) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from claimcast.features.builder import FeatureBuilder
 from claimcast.features.measures import Measures
 from claimcast.features.shapes import fit_ramps
 from claimcast.features.space import FeatureSpace
+from claimcast.features.trajectories.lab_model import LabModel
 from claimcast.features.vocabulary import fit_vocabulary, tally_with_parents
 from claimcast.histories.history import Histories, Rows
 from claimcast.histories.standing import StandingFinder
@@ -53,7 +54,11 @@ class _Census:
 
 
 def fit_space(
-    histories: ShardedHistories, typical: Rows, embeddings: EmbeddingTable, config: Config
+    histories: ShardedHistories,
+    typical: Rows,
+    embeddings: EmbeddingTable,
+    labs: dict[str, LabModel],
+    config: Config,
 ) -> FeatureSpace:
     """The `typical` rows place the knots of the measures."""
     settings = config.features
@@ -72,6 +77,7 @@ def fit_space(
         ramps=[],
         conditions=config.conditions,
         social_needs=config.social_needs,
+        labs=labs,
     )
     parts = list(histories.on(typical, partial(_measures, space, config)).results("Measuring"))
     ramps = [

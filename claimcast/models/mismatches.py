@@ -19,7 +19,9 @@ _SPARE_YEARS = 10
 def count_signs(model: Model, histories: Histories, day: int) -> Counter[str]:
     """Those of shards add up."""
     billed = count_billed(model.features.vocabulary, histories)[1:]
-    is_known = np.isin(histories.observations.records["code"], model.features.observations)
+    of_labs = [code for lab in model.features.labs.values() for code in lab.codes]
+    known = [*model.features.observations, *of_labs]
+    is_known = np.isin(histories.observations.records["code"], known)
     ages = (day - histories.patients.records["start"][histories.patients.counts_on(day)]) / YEAR
     return Counter(
         patients=len(histories),

@@ -19,6 +19,7 @@ from claimcast.models.death import LEAST_DEATHS_FOR_SCORE, death_covariates, fit
 from claimcast.models.featuring import Featuring
 from claimcast.models.follow_up import Cause, patient_draws
 from claimcast.models.hazard_fit import FOLDS, HazardFit, fit_hazard, fit_rough, refine
+from claimcast.models.lab_fit import fit_labs
 from claimcast.models.labels import label_subjects
 from claimcast.models.landmarks import Landmarks
 from claimcast.models.log_hazard import LogHazard
@@ -78,7 +79,8 @@ def fit_features(
 
         vectors = train_glove(cohort.final.shards, config.embeddings, config.training.seed)
     embeddings, typical = EmbeddingTable.of(vectors), landmarks.typical_rows(_KNOT_ROWS)
-    return embeddings, fit_space(cohort.histories, typical, embeddings, config)
+    labs = fit_labs(cohort, landmarks.rows)
+    return embeddings, fit_space(cohort.histories, typical, embeddings, labs, config)
 
 
 class _Trainer:

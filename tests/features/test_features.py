@@ -26,6 +26,7 @@ def space():
         ShardedHistories.of(known),
         standing(known, [0]).rows,
         VECTORS,
+        {},
         CONFIG.changed("features", min_patients=1),
     )
 

@@ -123,7 +123,8 @@ def test_a_drawn_lag_hides_recent_claims_but_no_outcome(few):
     cohort = Cohort(final, CONFIG.changed("training", lag_days=30), None)
     day = to_day(date(2024, 6, 30))
 
-    def claims_seen(known, days):
+    def claims_seen(shards, days):
+        (known,) = shards.shards.results("")
         recent = known.claims.records["start"] > day - days
         return (known.claims.counts_on(day) & recent).sum()
 
