@@ -10,8 +10,8 @@ from claimcast.evaluation.questions import Panel
 from claimcast.features.builder import CHUNK_ROWS, FeatureBatch, FeatureBuilder
 from claimcast.features.space import FeatureSpace
 from claimcast.histories.history import Rows
+from claimcast.models.cohort import Landmarks
 from claimcast.models.follow_up import Cause, Outcomes, patient_draws
-from claimcast.models.landmarks import Landmarks
 from claimcast.models.sampling import sample_rows
 
 MOST_ROWS = 45_000
@@ -66,12 +66,7 @@ class Trainer:
         outcomes, landmarks = panel.outcomes(questions, episode)
         ends = (window,) if window else panel.config.output.horizons
         random = np.random.default_rng(self._seed)
-        asked = Landmarks(
-            questions.rows,
-            outcomes,
-            panel.config.training.landmark_days,
-            np.ones(len(questions.rows)),
-        )
+        asked = Landmarks(questions.rows, outcomes, panel.config.training.landmark_days)
         sample, weight = sample_rows(asked, Cause.EPISODE, ends, MOST_ROWS, random)
         rows = questions.rows[sample]
         return Contest(
