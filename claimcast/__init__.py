@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from claimcast.api.codes import similar_codes
     from claimcast.api.data import check, episodes, simulate
     from claimcast.api.export import export
+    from claimcast.api.factors import risk_factors
     from claimcast.api.forecasting import curves, predict
     from claimcast.api.importing import import_data
     from claimcast.api.labs import backtest_labs, trajectories
@@ -39,6 +40,7 @@ __all__ = [
     "predict",
     "recalibrate",
     "replay",
+    "risk_factors",
     "similar_codes",
     "simulate",
     "train",
@@ -51,6 +53,7 @@ _HOMES = {
     "api.codes": ("similar_codes",),
     "api.data": ("check", "episodes", "simulate"),
     "api.export": ("export",),
+    "api.factors": ("risk_factors",),
     "api.forecasting": ("curves", "predict"),
     "api.importing": ("import_data",),
     "api.labs": ("backtest_labs", "trajectories"),

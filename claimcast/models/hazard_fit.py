@@ -38,9 +38,24 @@ class HazardFit:
     strengths: Strengths
 
 
+@dataclass(frozen=True, eq=False)
+class LinearFit:
+    coefficients: np.ndarray
+    strengths: Strengths
+    gain: float  # in held-out log likelihood, over coefficients of zero
+
+
 class _Fold:
-    def __init__(self, whole: Part, is_held_out: np.ndarray, graph: sparse.csr_array) -> None:
+    def __init__(
+        self,
+        whole: Part,
+        is_held_out: np.ndarray,
+        graph: sparse.csr_array,
+        offset: np.ndarray | None = None,
+    ) -> None:
         self.rows = np.flatnonzero(is_held_out)
+        offset = np.zeros_like(whole.stretches.observed) if offset is None else offset
+        self._offset = offset[is_held_out]
         self.training, self.held_out = (
             Part(whole.x, whole.stretches.of_rows(rows), rows)
             for rows in (np.flatnonzero(~is_held_out), self.rows)
@@ -48,15 +63,24 @@ class _Fold:
         self._graph = graph
         stretches = self.training.stretches
         features = _most_features(stretches, _MOST_LINEAR_FEATURES)
-        self.solver = CoxSolver(self.training.matrix, stretches.risk_sets, _TOLERANCE, features)
+        self.solver = CoxSolver(
+            self.training.matrix,
+            stretches.risk_sets,
+            _TOLERANCE,
+            features,
+            offset=offset[~is_held_out],
+        )
 
     def fit_linear(self, strengths: Strengths, quick: bool = False) -> np.ndarray:
         shape = self.training.x.shape[1], len(self.training.stretches)
         return self.solver.fit(Penalty(strengths, *shape, self._graph), keep_hessian=quick)
 
     def judge(self, strengths: Strengths) -> float:
-        coefficients = self.fit_linear(strengths, quick=True)
-        return self.held_out.stretches.evaluate(self.held_out.matrix.times(coefficients))[0]
+        return self.merit(self.fit_linear(strengths, quick=True))
+
+    def merit(self, coefficients: np.ndarray) -> float:
+        eta = self._offset + self.held_out.matrix.times(coefficients)
+        return self.held_out.stretches.evaluate(eta)[0]
 
 
 def _most_features(stretches: Stretches, most: int) -> int:
@@ -118,13 +142,29 @@ def fit_hazard(
     return HazardFit(log_hazard, np.sqrt(low * high), strengths)
 
 
-def _tune(folds: list[_Fold], events: float) -> tuple[Strengths, list[np.ndarray]]:
+def tune_linear(
+    whole: Part,
+    fold_of_row: np.ndarray,
+    graph: sparse.csr_array,
+    first: Strengths,
+    offset: np.ndarray | None = None,
+) -> LinearFit:
+    """A linear part alone, on top of any `offset`. The search for its penalty starts at `first`."""
+    folds = [_Fold(whole, fold_of_row == number, graph, offset) for number in range(FOLDS)]
+    strengths, fitted = _tune(folds, whole.stretches.observed.sum(), first)
+    gain = sum(fold.merit(b) - fold.merit(0 * b) for fold, b in zip(folds, fitted, strict=True))
+    return LinearFit(np.mean(fitted, axis=0), strengths, gain)
+
+
+def _tune(
+    folds: list[_Fold], events: float, first: Strengths = FIRST_STRENGTHS
+) -> tuple[Strengths, list[np.ndarray]]:
     """The strengths that do best on held-out patients, and each fold's coefficients under them."""
     judges = folds if events < _EVENTS_FOR_ONE_JUDGE else folds[:1]
     for fold in judges:
-        fold.fit_linear(FIRST_STRENGTHS)
+        fold.fit_linear(first)
     merit = cache(lambda strengths: sum(fold.judge(strengths) for fold in judges))
-    best = FIRST_STRENGTHS
+    best = first
     for names, factor in _SEARCHES:
         before = best
         for step in (factor, 1 / factor):

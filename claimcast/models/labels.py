@@ -42,7 +42,7 @@ def label_subjects(space: FeatureSpace, names: dict[int, str], config: Config) -
     labels = {}
     for code in [*space.vocabulary.codes.tolist(), *space.observations.tolist()]:
         name = names.get(code, display(code))
-        if may_name(code, name) and not _is_only_a_group(code):
+        if may_name(code, name) and not is_only_a_group(code):
             labels[key_of(code)] = _label(code, name)
     for name in config.predictable:
         if may_name(code_id(System.EPISODE, name), name):
@@ -67,7 +67,7 @@ def _label(code: int, name: str) -> str:
     return describe(code) or _UNDESCRIBED.get(system, "procedure {}").format(name)
 
 
-def _is_only_a_group(code: int) -> bool:
+def is_only_a_group(code: int) -> bool:
     """A prefix that features use, but that is no code and has no name."""
     system, text = system_of(code), text_of(code)
     if system is System.HCPCS:

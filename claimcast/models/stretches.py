@@ -32,7 +32,7 @@ class Stretches:
         spacing: int,
         cause: Cause = Cause.EPISODE,
     ) -> None:
-        self._outcomes, self._weight, self._spacing, self._cause = outcomes, weight, spacing, cause
+        self.outcomes, self._weight, self._spacing, self._cause = outcomes, weight, spacing, cause
         self.ends = ends
         self.risk_sets = [
             RiskSets(
@@ -50,7 +50,7 @@ class Stretches:
 
     def of_rows(self, rows: np.ndarray) -> "Stretches":
         return Stretches(
-            self._outcomes[rows], self._weight[rows], self.ends, self._spacing, self._cause
+            self.outcomes[rows], self._weight[rows], self.ends, self._spacing, self._cause
         )
 
     def evaluate(self, eta: np.ndarray) -> tuple[float, np.ndarray]:
