@@ -68,8 +68,10 @@ def _label(code: int, name: str) -> str:
 
 
 def is_only_a_group(code: int) -> bool:
-    """A prefix that features use, but that is no code and has no name."""
+    """A prefix or cluster that features use, but that is no code and has no name."""
     system, text = system_of(code), text_of(code)
+    if system is System.CLUSTER:
+        return True
     if system is System.HCPCS:
         return len(text) < 5
     is_icd = system in (*ICD_SYSTEMS, System.PRINCIPAL10, System.PRINCIPAL9)
