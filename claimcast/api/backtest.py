@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from claimcast.alerting.rules import read_rules
-from claimcast.api.inputs import ConfigSource, Data, as_date, load
+from claimcast.api.inputs import ConfigSource, Data, as_date, load_config, opened, with_supplied
 from claimcast.errors import ClaimcastError
 from claimcast.evaluation.backtest import Backtest
 from claimcast.evaluation.design import Options, Retraining
@@ -35,12 +35,14 @@ def backtest(
     resamples: int = 200,
     quick: bool = False,
     rules: Path | str | None = None,
+    dask: str | None = None,
 ) -> BacktestTables:
     """Train on some patients, predict for the others as of past days, and judge the predictions.
 
     `data` is a path, or pandas frames by table name. With `out`, metrics.json and report.html are
     written to that folder. `quick` trains once and leaves out the slow rivals, unless `rivals` or
     `retraining` say otherwise. `rules` is a file of alert rules to replay, or "built-in".
+    `dask` is the address of a Dask scheduler whose workers are to hold and work on the shards.
     docs/backtest.md has the method and the options.
     """
     options = Options(
@@ -48,15 +50,16 @@ def backtest(
         patients_only=patients_only,
         dates=[as_date(when) for when in _as_list(dates)],
         rivals=_as_list(rivals) if rivals is not None else QUICK if quick else None,
-        retraining=retraining or ("none" if quick else "reduced"),
+        retraining=retraining or ("none" if quick else None),
         resamples=resamples,
         replays_alerts=rules is not None,
         rules=read_rules(rules),
     )
-    tables, config = load(data, config)
-    planned = Backtest(tables, config, None if until is None else as_date(until), options)
-    folder = None if out is None else _writable_folder(Path(out))
-    results = planned.run(None if episodes is None else _as_list(episodes))
+    settings, end = load_config(data, config), None if until is None else as_date(until)
+    with opened(data, dask) as dataset:
+        planned = Backtest(dataset, with_supplied(settings, dataset), end, options)
+        folder = None if out is None else _writable_folder(Path(out))
+        results = planned.run(None if episodes is None else _as_list(episodes))
     if folder:
         page = render(results)
         (folder / METRICS_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(results)))

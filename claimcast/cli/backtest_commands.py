@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from claimcast.cli.options import ConfigFile, Data, EpisodeNames, Until, split_names
+from claimcast.cli.options import ConfigFile, DaskAddress, Data, EpisodeNames, Until, split_names
 
 app = typer.Typer()
 
@@ -20,7 +20,7 @@ def backtest(
     until: Until = None,
     config: ConfigFile = None,
     quick: Annotated[
-        bool, typer.Option("--quick", help="Train once, and leave out Coxnet and LightGBM.")
+        bool, typer.Option("--quick", help="Train once, and leave out the slow rivals.")
     ] = False,
     dates: Annotated[
         str | None,
@@ -38,8 +38,8 @@ def backtest(
         str | None,
         typer.Option(
             metavar="A,B",
-            help="Some of population, age_sex_use, embedding_cox, coxnet and lightgbm, or none. "
-            "Default: all that are installed.",
+            help="Some of random, rule, population, age_sex_use, embedding_cox, coxnet, lightgbm, "
+            "logistic, forest, network and ensemble, to run at every horizon; or all, or none.",
         ),
     ] = None,
     retraining: Annotated[
@@ -56,12 +56,12 @@ def backtest(
         Path | None,
         typer.Option(metavar="FILE", help="Replay these alert rules, or `built-in` ones."),
     ] = None,
+    dask: DaskAddress = None,
 ) -> None:
     """Test the model on patients and dates that it has not seen, against rival methods."""
     from claimcast.api import backtest as api
     from claimcast.evaluation.report.terminal import summary
 
-    named = split_names(rivals)
     found = api.backtest(
         data,
         out,
@@ -71,11 +71,12 @@ def backtest(
         dates=split_names(dates) or (),
         patients_only=patients_only,
         test_share=test_share,
-        rivals=[] if named == ["none"] else named,
+        rivals=split_names(rivals),
         retraining=retraining,
         resamples=resamples,
         quick=quick,
         rules=rules,
+        dask=dask,
     )
     print(summary(found.results))
     print(f"\nReport:  {out / api.REPORT_FILE}\nFigures: {out / api.METRICS_FILE}")

@@ -4,88 +4,111 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from importlib.metadata import version
 
 from claimcast.alerting.rules import check_before_training, rules_for
 from claimcast.errors import ClaimcastError
 from claimcast.evaluation import checks, design
 from claimcast.evaluation.alert_replay import replay_rules
-from claimcast.evaluation.censoring import Labels
+from claimcast.evaluation.examining import Examiner
 from claimcast.evaluation.groups import MAX_VALUES, PatientGroups
-from claimcast.evaluation.judging import Judge
 from claimcast.evaluation.questions import Panel
 from claimcast.evaluation.resampling import Resamples
 from claimcast.evaluation.results import FORMAT_VERSION, AlertReplay, Design, EpisodeResult, Results
 from claimcast.evaluation.retraining import REDUCED_PATIENTS, Retrained, Retrainer
-from claimcast.evaluation.rivals import roster
-from claimcast.evaluation.rivals.contest import Trainer
+from claimcast.evaluation.rivals.roster import Depth, Lineup
+from claimcast.evaluation.rivals.rule import check_rule
+from claimcast.evaluation.rivals.trainer import Trainer
+from claimcast.evaluation.savings import RULE
 from claimcast.histories.history import Histories
+from claimcast.models.choosing import check_names
 from claimcast.models.cohort import with_drawn_lag
-from claimcast.models.follow_up import FollowUp, run_out_days
+from claimcast.models.follow_up import FollowUp
 from claimcast.models.model import Model
-from claimcast.models.scoring import score
 from claimcast.models.training import train
-from claimcast.progress import track
 from claimcast.schemas.config import Config
 from claimcast.schemas.days import to_date, to_day
-from claimcast.schemas.tables import Tables
+from claimcast.shards.dataset import Dataset
 
 logger = logging.getLogger(__name__)
 
+# A backtest of more episodes than this, none of them named, is a survey: its slow parts are cut.
+MOST_EPISODES_IN_DEPTH, _RETRAINED_IN_SURVEY = 4, 2
+
 
 class Backtest:
-    """Making one settles the design, so that bad options are refused before any long work."""
+    """Making one settles the design, so that bad options are refused before any long work.
+
+    The test patients, whose number is bounded, are held here. The others stay in their shards.
+    """
 
     def __init__(
-        self, tables: Tables, config: Config, until: date | None, options: design.Options
+        self, data: Dataset, config: Config, until: date | None, options: design.Options
     ) -> None:
-        self._rivals, self._missing_rivals = roster.choose(options.rivals)
-        self._end = min(until or date.max, tables.extract_end())
-        self._draws_lag = config.training.lag_days and tables.claims["received_date"].has_nulls()
+        self._lineup = Lineup(options.rivals)
+        self._end = min(until or date.max, data.extent().end())
+        self._draws_lag = config.training.lag_days and data.extent().undated_claims
         if self._draws_lag:
-            tables = with_drawn_lag(tables, config)
-        self._tables, self._config, self._options = tables.known_on(self._end), config, options
-        if self._tables.patients.is_empty():
+            data = data.changed(partial(with_drawn_lag, config=config))
+        self._data, self._config, self._options = data.known_on(self._end), config, options
+        if self._data.patient_ids().is_empty():
             raise ClaimcastError(f"No patient was known by {self._end}. Give a later --until.")
-        self._run_out = run_out_days(self._tables)
+        self._run_out = self._data.extent().run_out_days()
         self._last_day = to_day(self._end) - self._run_out
         self._training_ids, test_ids = design.split_patients(
-            self._tables.patient_ids(), options.test_share, config.training.seed
+            self._data.patient_ids(), options.test_share, config.training.seed
         )
-        self._tested = Histories.from_tables(self._tables.only(test_ids))
+        self._tested = Histories.from_tables(self._data.only(test_ids).tables())
         self._schedule = self._schedule_for(options)
         cut_off = self._schedule.cut_off
         self._trained_until = self._end if cut_off is None else to_date(cut_off)
-        self._training = self._tables.only(self._training_ids).known_on(self._trained_until)
+        self._training = self._data.only(self._training_ids).known_on(self._trained_until)
         self._groups = PatientGroups(self._tested)
         self._resamples = Resamples(len(self._tested), options.resamples, config.training.seed)
 
     def run(self, episodes: Sequence[str] | None) -> Results:
-        check_before_training(self._options.rules or {}, self._config, episodes)
+        self._check(episodes)
         found = self._design()
         logger.info(
             f"Training on {found.training_patients:,} patients, with records to "
             f"{found.trained_until}, and testing on {found.test_patients:,} others."
         )
         model = train(self._training, self._config, episodes, self._trained_until)
-        reduced = self._options.retraining == "reduced"
-        retrainer = Retrainer(self._tables, self._config, list(model.episodes), reduced)
-        judged = dict(self._judge(model, *self._variants(model, retrainer)))
-        results = {name: judged[name] for name in model.episodes}
-        if self._options.retraining != "none":
+        are_named = episodes or self._config.training.episodes
+        is_survey = not are_named and len(model.episodes) > MOST_EPISODES_IN_DEPTH
+        retrainer, retrained = self._retrainer(model, is_survey), Retrained()
+        if retrainer:
+            retrained = retrainer.variants(model, self._training_ids, self._tested)
+        results, savings = self._examiner(model, is_survey).examine(self._schedule, retrained)
+        if retrainer:
             self._add_folds(results, retrainer)
-        notes, left_out = list(self._notes()), dict(model.left_out)
-        release, alerts = version("claimcast"), self._alerts(model)
         return Results(
-            FORMAT_VERSION, release, model.id, found, notes, left_out, results, model.config, alerts
+            format_version=FORMAT_VERSION,
+            claimcast_version=version("claimcast"),
+            model=model.id,
+            design=found,
+            notes=[*self._notes(), *(self._survey_notes(model, retrainer) if is_survey else ())],
+            left_out=dict(model.left_out),
+            episodes=results,
+            config=model.config,
+            alerts=self._alerts(model),
+            care_management=savings,
         )
+
+    def _check(self, episodes: Sequence[str] | None) -> None:
+        config = self._config
+        check_before_training(self._options.rules or {}, config, episodes)
+        check_names([config.care_management.episode], config)
+        if RULE in self._lineup.names:
+            check_rule(config)
 
     def _alerts(self, model: Model) -> AlertReplay | None:
         if not self._options.replays_alerts:
             return None
         rules = self._options.rules or rules_for(model, None)
         panel = Panel(self._tested, model.config, self._last_day)
-        population = len(self._tables.patient_ids())
+        population = len(self._data.patient_ids())
         first_day = self._schedule.dates[0]
         return replay_rules(model, rules, panel, first_day, population, self._resamples)
 
@@ -93,49 +116,34 @@ class Backtest:
         follow_up = FollowUp(self._tested, self._config, self._last_day)
         return design.schedule(self._tested, follow_up, self._config, self._run_out, options)
 
-    def _variants(
-        self, model: Model, retrainer: Retrainer
-    ) -> tuple[Retrained | None, dict[str, Retrained]]:
-        """The model as built, trained just as its variants are, and the variants."""
-        if self._options.retraining == "none":
-            return None, {}
-        ids, until = self._training_ids, self._trained_until
-        variants = retrainer.variants(ids, until, self._tested)
-        if retrainer.reduced and variants:
-            built = retrainer.train(self._tables, self._config, ids, until)
-            return Retrained(built, self._tested), variants
-        return Retrained(model, self._tested), variants
+    def _retrainer(self, model: Model, is_survey: bool) -> Retrainer | None:
+        retraining, names = self._options.retraining, list(model.episodes)
+        if retraining == "none":
+            return None
+        # Types that exclude each other cannot be trained apart.
+        if is_survey and not retraining and not model.config.training.first_episode:
+            names.sort(key=lambda name: name != model.config.care_management.episode)
+            names = names[:_RETRAINED_IN_SURVEY]
+        return Retrainer(self._data, self._config, names, reduced=retraining != "full")
 
-    def _judge(
-        self, model: Model, built: Retrained | None, variants: dict[str, Retrained]
-    ) -> Iterator[tuple[str, EpisodeResult]]:
-        config, schedule = model.config, self._schedule
-        panel, trainer = Panel(self._tested, config, self._last_day), self._trainer(model)
-        steps = checks.steps_with_blackout(config.output)
-        for asked in panel.questions(model.episodes, schedule.dates, schedule.discharges_from):
-            scores = score(model, self._tested, asked.rows, reasons=False, step_ends=steps)
-            as_built = built.scores(asked.rows) if built and variants else {}
-            changed = {check: variant.scores(asked.rows) for check, variant in variants.items()}
-            inputs, groups = trainer.inputs(panel, asked.rows), self._groups.on(asked.rows)
-            for name in track(asked.episodes, "Judging"):
-                outcomes, observed = panel.outcomes(asked, name)
-                judge = Judge(name, config, observed, scores[name], self._resamples)
-                labelled = judge.labels()
-                horizons = [days for days, found in labelled.items() if isinstance(found, Labels)]
-                contest = trainer.contest(name, inputs, outcomes.entry)
-                rivals = roster.answers(contest, self._rivals, horizons)
-                pairs = {check: (as_built.get(name), changed[check].get(name)) for check in changed}
-                result = judge.result(labelled, groups, rivals, pairs)
-                result.training_events = model.episodes[name].events
-                yield name, result
-
-    def _trainer(self, model: Model) -> Trainer:
-        last_day = to_day(self._trained_until) - run_out_days(self._training)
-        panel = Panel(Histories.from_tables(self._training), model.config, last_day)
-        return Trainer(panel, model.features, with_matrix=not {*self._rivals} <= {*roster.QUICK})
+    def _examiner(self, model: Model, is_survey: bool) -> Examiner:
+        lineup, trainer = self._lineup, None
+        if lineup.at(max(Depth)):
+            trainer = Trainer(self._training, model, with_matrix=lineup.needs_features)
+        return Examiner(
+            model,
+            Panel(self._tested, model.config, self._last_day),
+            self._groups,
+            self._resamples,
+            trainer,
+            lineup,
+            is_survey,
+            population=len(self._data.patient_ids()),
+        )
 
     def _add_folds(self, results: dict[str, EpisodeResult], retrainer: Retrainer) -> None:
-        horizons = {name: max(r.estimated()) for name, r in results.items() if r.estimated()}
+        estimated = {name: results[name].estimated() for name in retrainer.episodes}
+        horizons = {name: max(found) for name, found in estimated.items() if found}
         if horizons:
             schedule = self._schedule_for(replace(self._options, patients_only=True))
             folds = retrainer.five_fold(horizons, schedule, self._end, self._last_day)
@@ -145,7 +153,7 @@ class Backtest:
     def _design(self) -> Design:
         # Counted from the records that each side is really given, not from the split's lists.
         trained = self._training.patient_ids()
-        on_both_sides = len(set(trained) & set(self._tested.patient_ids))
+        on_both_sides = int(trained.is_in(self._tested.patient_ids).sum())
         if on_both_sides:
             raise RuntimeError(f"{on_both_sides} patients are in both training and testing")
         return Design(
@@ -157,7 +165,7 @@ class Backtest:
             outcomes_until=to_date(self._last_day),
             extract_end=self._end,
             dates=[to_date(day) for day in self._schedule.dates],
-            has_received_dates=checks.has_received_dates(self._tables),
+            has_received_dates=checks.has_received_dates(self._data.extent()),
             resamples=self._options.resamples,
             seed=self._config.training.seed,
         )
@@ -171,16 +179,16 @@ class Backtest:
             yield f"Only patients were held out, not later dates, {why}."
         if self._draws_lag:
             yield "Claims with no received date were given a random one, from `training.lag_days`."
-        if self._missing_rivals:
+        if self._lineup.missing:
             yield (
-                f"Rivals left out: {', '.join(self._missing_rivals)}. "
+                f"Rivals left out: {', '.join(self._lineup.missing)}. "
                 'They need claimcast[backtest]. In the checkout: pip install ".[backtest]".'
             )
         if options.retraining == "none":
             yield "Five-fold concordance and the checks that retrain the model were not run."
-        elif not checks.has_received_dates(self._tables):
+        elif not checks.has_received_dates(self._data.extent()):
             yield "The claims show no lag, so what lag costs could not be measured."
-        if options.retraining == "reduced":
+        if options.retraining in (None, "reduced"):
             yield (
                 "Five-fold concordance and the checks that retrain use smaller models: at most "
                 f"{REDUCED_PATIENTS:,} training patients, fewer landmarks and no trees."
@@ -188,3 +196,12 @@ class Backtest:
         if self._groups.skipped:
             skipped = ", ".join(self._groups.skipped)
             yield f"Not broken down, for having more than {MAX_VALUES} values: {skipped}."
+
+    def _survey_notes(self, model: Model, retrainer: Retrainer | None) -> Iterator[str]:
+        cuts = []
+        if self._lineup.at(Depth.PLAIN) != self._lineup.at(Depth.TUNED):
+            cuts.append("Coxnet and LightGBM ran at each episode's longest horizon only")
+        if retrainer and len(retrainer.episodes) < len(model.episodes):
+            cuts.append(f"only {' and '.join(retrainer.episodes)} were retrained")
+        if cuts:
+            yield f"To save time, {', and '.join(cuts)}. Name --episodes to test them in full."

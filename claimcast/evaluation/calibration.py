@@ -18,11 +18,11 @@ class CalibrationBin(msgspec.Struct):
 
 def observed_risk(labels: Labels) -> np.ndarray:
     """The weighted share of cases. Within one period it equals the Aalen-Johansen estimate."""
-    return ratio(labels.total(labels.weight * labels.is_case), labels.total(labels.weight))
+    return ratio(labels.cases, labels.everybody)
 
 
 def mean_risk(labels: Labels, risk: np.ndarray) -> np.ndarray:
-    return ratio(labels.total(risk), labels.total(np.ones(len(labels))))
+    return ratio(labels.total(risk), labels.rows)
 
 
 def observed_over_expected(labels: Labels, risk: np.ndarray) -> np.ndarray:
@@ -32,7 +32,7 @@ def observed_over_expected(labels: Labels, risk: np.ndarray) -> np.ndarray:
 def brier(labels: Labels, risk: np.ndarray) -> np.ndarray:
     """The weighted mean of (outcome - risk)², as in Gerds and Schumacher (2006)."""
     errors = labels.weight * (labels.is_case - risk) ** 2
-    return ratio(labels.total(errors), labels.total(labels.weight))
+    return ratio(labels.total(errors), labels.everybody)
 
 
 def brier_skill(labels: Labels, risk: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ before censoring, so somebody censored on day h is known to be free of the episo
 """
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -52,6 +53,19 @@ class Labels:
     def __len__(self) -> int:
         return len(self.index)
 
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """Their number in each resample."""
+        return self.total(np.ones(len(self)))
+
+    @cached_property
+    def everybody(self) -> np.ndarray:
+        return self.total(self.weight)
+
+    @cached_property
+    def cases(self) -> np.ndarray:
+        return self.total(self.weight * self.is_case)
+
     def total(self, values: np.ndarray) -> np.ndarray:
         return self.resamples.total(self.observed.patient, values)
 
@@ -72,7 +86,7 @@ class Labels:
         return len(np.unique(self.episode_keys()))
 
     def patients(self) -> int:
-        return len(np.unique(self.observed.patient))
+        return int(np.count_nonzero(np.bincount(self.observed.patient)))
 
 
 def label(

@@ -11,6 +11,7 @@ from claimcast.evaluation.results import Comparison, NotEstimable
 from claimcast.evaluation.summaries import Scored, obstacle
 from claimcast.models.scoring import Scores
 from claimcast.schemas.config import Output
+from claimcast.schemas.extent import Extent
 from claimcast.schemas.status import Status
 from claimcast.schemas.tables import Tables
 
@@ -18,8 +19,8 @@ BLACKOUT_DAYS = 30
 _LAGGING = ("claims", "observations", "episodes")
 
 
-def has_received_dates(tables: Tables) -> bool:
-    return bool((tables.claims["received_date"] > tables.claims["end_date"]).any())
+def has_received_dates(extent: Extent) -> bool:
+    return any(lag > 0 for lag in extent.lags)
 
 
 def without_lag(tables: Tables) -> Tables:

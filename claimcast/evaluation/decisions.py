@@ -23,29 +23,34 @@ class NetBenefit(msgspec.Struct):
     everybody: Estimate
 
 
-def top_shares(labels: Labels, risk: np.ndarray) -> list[TopShare]:
-    """Precision and recall of a list of the highest risks, drawn up anew in each period.
+class Ranking:
+    """Lists of the highest scores, drawn up anew in each period."""
 
-    Patients who tie at the end of the list share its last places equally.
-    """
-    above, level, size = np.zeros((3, len(labels)))
-    for rows in labels.observed.periods():
-        _, rank, ties = np.unique(-risk[rows], return_inverse=True, return_counts=True)
-        above[rows], level[rows], size[rows] = (ties.cumsum() - ties)[rank], ties[rank], len(rows)
-    cases = labels.weight * labels.is_case
-    results = []
+    def __init__(self, labels: Labels, score: np.ndarray) -> None:
+        self._above, self._level, self._size = np.zeros((3, len(labels)))
+        for rows in labels.observed.periods():
+            _, rank, ties = np.unique(-score[rows], return_inverse=True, return_counts=True)
+            self._above[rows], self._level[rows] = (ties.cumsum() - ties)[rank], ties[rank]
+            self._size[rows] = len(rows)
+
+    def top(self, share: float) -> np.ndarray:
+        """How much of each row is on the list: those who tie at its end share the last places."""
+        return np.clip((share * self._size - self._above) / self._level, 0, 1)
+
+
+def top_shares(labels: Labels, risk: np.ndarray) -> list[TopShare]:
+    ranking, results = Ranking(labels, risk), []
     for share in TOP_SHARES:
-        listed = np.clip((share * size - above) / level, 0, 1)
-        found = labels.total(cases * listed)
-        precision = ratio(found, labels.total(labels.weight * listed))
-        recall = ratio(found, labels.total(cases))
+        listed = labels.weight * ranking.top(share)
+        found = labels.total(listed * labels.is_case)
+        precision, recall = ratio(found, labels.total(listed)), ratio(found, labels.cases)
         results.append(TopShare(share, Estimate.of(precision), Estimate.of(recall)))
     return results
 
 
 def net_benefit(labels: Labels, risk: np.ndarray) -> list[NetBenefit]:
     """(TP - FP * t / (1 - t)) / n of acting on risks of t or more (Vickers and Elkin, 2006)."""
-    everybody, observed = labels.total(labels.weight), observed_risk(labels)
+    everybody, observed = labels.everybody, observed_risk(labels)
     results = []
     for threshold in THRESHOLDS:
         odds = threshold / (1 - threshold)

@@ -36,7 +36,7 @@ class Options:
     patients_only: bool = False
     dates: Sequence[date] = ()
     rivals: Sequence[str] | None = None
-    retraining: Retraining = "reduced"
+    retraining: Retraining | None = None  # None: reduced, and in a survey for two episodes only
     resamples: int = 200
     replays_alerts: bool = False
     rules: Rules | None = None  # None: the built-in ones
@@ -46,7 +46,7 @@ class Options:
             raise ClaimcastError("The test share must lie between 0 and 1, such as 0.3.")
         if not 20 <= self.resamples <= MAX_RESAMPLES:
             raise ClaimcastError(f"Choose from 20 to {MAX_RESAMPLES:,} resamples.")
-        if self.retraining not in get_args(Retraining):
+        if self.retraining not in (None, *get_args(Retraining)):
             raise ClaimcastError("Retraining must be one of: none, reduced, full.")
         if len(self.dates) > MAX_DATES:
             raise ClaimcastError(f"Give at most {MAX_DATES} prediction dates.")
@@ -56,12 +56,12 @@ class Options:
 class Schedule:
     cut_off: int | None  # the last day that training sees; None if only patients are held out
     dates: list[int]
-    discharges_from: int
+    anchors_from: int
 
 
 def shuffled(patient_ids: pl.Series, purpose: str) -> tuple[pl.Series, np.ndarray]:
     """The patients in a seeded order, and the draw in [0, 1) that puts each there."""
-    draws = patient_draws(patient_ids.to_list(), purpose)
+    draws = patient_draws(patient_ids, purpose)
     order = np.argsort(draws)
     return patient_ids.gather(order), draws[order]
 
@@ -93,19 +93,22 @@ def schedule(
     last = min(last + SPACING_DAYS, last_day - horizons[0])
     cut_off = min(max(usual, earliest_cut_off), last_day - horizons[-1] - _LEAST_TEST_DAYS)
     if earliest_cut_off <= cut_off <= last and not options.patients_only:
-        spacing = _spacing(covered, cut_off, last)
+        spacing = _spacing(covered, cut_off, last, horizons[-1])
         return Schedule(cut_off, list(range(cut_off, last + 1, spacing)), cut_off)
     # The first months have little history to go on, unlike any day of real use.
     start = min(first + min(365, (last - first) // 4), max(first, last_day - horizons[-1]))
-    dates = list(range(last, start - 1, -_spacing(covered, start, last)))[::-1] or [first]
+    spacing = _spacing(covered, start, last, horizons[-1])
+    dates = list(range(last, start - 1, -spacing))[::-1] or [first]
     if dates[0] > last_day - horizons[-1] >= first:
         dates.insert(0, start)
     return Schedule(None, dates, first)
 
 
-def _spacing(covered: np.ndarray, first: int, last: int) -> int:
+def _spacing(covered: np.ndarray, first: int, last: int, horizon: int) -> int:
+    """Dates further apart than the horizon would see only some of the episodes."""
     patient_days = SPACING_DAYS * ((first <= covered) & (covered <= last)).sum()
-    return math.ceil(max(SPACING_DAYS, patient_days / MAX_ROWS, (last - first) / (MAX_DATES - 2)))
+    least = max(patient_days / MAX_ROWS, (last - first) / (MAX_DATES - 2))
+    return math.ceil(max(least, min(SPACING_DAYS, horizon)))
 
 
 def _covered_days(histories: Histories, follow_up: FollowUp) -> np.ndarray:

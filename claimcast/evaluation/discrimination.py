@@ -58,8 +58,8 @@ def concordance(labels: Labels, score: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def _slots(score: np.ndarray, is_case: np.ndarray) -> tuple[np.ndarray, int]:
     """Ranks that keep only what matters: odd on a case's score, and even between two of them."""
     levels = np.unique(score[is_case])
-    slot = np.searchsorted(levels, score, "left") + np.searchsorted(levels, score, "right")
-    return slot, 2 * len(levels) + 1
+    below = np.searchsorted(levels, score)
+    return 2 * below + (np.append(levels, np.nan)[below] == score), 2 * len(levels) + 1
 
 
 @kernel

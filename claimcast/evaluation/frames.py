@@ -8,7 +8,8 @@ import msgspec
 import pandas as pd
 
 from claimcast.evaluation.resampling import Estimate
-from claimcast.evaluation.results import Horizon, NotEstimable, Results
+from claimcast.evaluation.results import Horizon, NotEstimable, Policy, Results, Savings
+from claimcast.evaluation.savings import SHARES
 
 Row = dict[str, Any]
 
@@ -69,6 +70,23 @@ class BacktestTables:
         return self._listed("net_benefit")
 
     @property
+    def savings(self) -> pd.DataFrame:
+        """A row for each share `prevented` and `method`. Empty unless the care-management episode
+        was judged."""
+        return _frame([keys | _flat(found) for keys, found in self._policies()])
+
+    @property
+    def savings_curve(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            [
+                keys | {"share": share} | _figure("savings", savings)
+                for keys, found in self._policies()
+                if isinstance(found, Policy)
+                for share, savings in zip(SHARES, found.curve, strict=True)
+            ]
+        )
+
+    @property
     def alerts(self) -> pd.DataFrame:
         """A row a rule, starting with its `name`. Empty unless `rules` were given."""
         rules = self.results.alerts.rules if self.results.alerts else {}
@@ -78,6 +96,16 @@ class BacktestTables:
         for name, episode in self.results.episodes.items():
             for days, scores in episode.estimated().items():
                 yield {"episode": name, "days": days}, scores
+
+    def _policies(self) -> Iterator[tuple[Row, Policy | NotEstimable]]:
+        found = self.results.care_management
+        if not isinstance(found, Savings):
+            return
+        for case in found.scenarios:
+            keys = {"episode": found.episode, "days": found.days, "prevented": case.prevented}
+            policies = {"model": case.model, "everybody": case.everybody, **case.rivals}
+            for method, policy in policies.items():
+                yield keys | {"method": method}, policy
 
     def _named(self, field: str, column: str) -> pd.DataFrame:
         return _frame(
@@ -112,9 +140,13 @@ def _flat(found: msgspec.Struct, prefix: str = "") -> Row:
     for field, value in msgspec.structs.asdict(found).items():
         name = prefix + field
         if isinstance(value, Estimate):
-            row |= {name: value.value, f"{name}_low": value.low, f"{name}_high": value.high}
+            row |= _figure(name, value)
         elif isinstance(value, msgspec.Struct):
             row |= _flat(value, f"{name}_")
         elif not isinstance(value, list | dict):
             row[name] = value
     return row
+
+
+def _figure(name: str, found: Estimate) -> Row:
+    return {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}

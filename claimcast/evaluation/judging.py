@@ -23,6 +23,7 @@ from claimcast.schemas.status import TIERS
 Comparisons = dict[str, Comparison | NotEstimable]
 # For each check that retrains: the scores of the model as built and as changed, if both exist.
 Variants = dict[str, tuple[Scores | None, Scores | None]]
+_SHORT_STRETCHES = (2, 7, 14)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,8 +35,8 @@ class Judge:
     resamples: Resamples
 
     @property
-    def at_discharge(self) -> bool:
-        return self.config.episodes[self.episode].within_days is not None
+    def after(self) -> str | None:
+        return self.config.episodes[self.episode].after
 
     def labels(self) -> dict[int, Labels | NotEstimable]:
         found: dict[int, Labels | NotEstimable] = {}
@@ -51,7 +52,7 @@ class Judge:
         rivals: dict[int, dict[str, Answer]],
         variants: Variants,
     ) -> EpisodeResult:
-        result, longest = EpisodeResult(self.at_discharge, {}), None
+        result, longest = EpisodeResult(self.after, {}), None
         for days, labels in labelled.items():
             if isinstance(labels, NotEstimable):
                 result.horizons[days] = labels
@@ -60,7 +61,9 @@ class Judge:
                 longest = labels
         if longest is not None:
             risk = checks.incidence_at(self.scores, longest.horizon)
-            stretches = (7, 14) if self.at_discharge else self.config.training.stretches
+            stretches = self.config.training.stretches
+            if min(stretches, default=longest.horizon) >= longest.horizon:
+                stretches = _SHORT_STRETCHES
             result.proportional_hazards = proportionality(longest, risk, self.scores, stretches)
             # The expected day assumes a start within the longest horizon, so no other will do.
             if longest.horizon == max(labelled):
@@ -114,7 +117,7 @@ class Judge:
                     self.observed, labels.horizon, self.resamples, built, changed
                 )
             )
-        if not self.at_discharge:
+        if not self.after:
             found["blackout"] = checks.blackout(ours, labels, self.observed, self.scores)
         return found
 

@@ -39,13 +39,13 @@ class Panel:
         self.finder = StandingFinder(histories, config)
 
     def questions(
-        self, episodes: Iterable[str], dates: Sequence[int], discharges_from: int
+        self, episodes: Iterable[str], dates: Sequence[int], anchors_from: int
     ) -> list[Questions]:
         """Fixed dates would catch few patients just after an anchor, so those have their own."""
         asked, dated = [], []
         for name in episodes:
             if self.config.episodes[name].within_days:
-                asked.append(self.at_discharge(name, discharges_from))
+                asked.append(self.at_anchor(name, anchors_from))
             else:
                 dated.append(name)
         if dated:
@@ -60,7 +60,7 @@ class Panel:
         rows = self.histories.known_on(day)
         return rows[self.finder.on(rows).general_status == Status.AT_RISK]
 
-    def at_discharge(self, episode: str, first_day: int = -NEVER) -> Questions:
+    def at_anchor(self, episode: str, first_day: int = -NEVER) -> Questions:
         """Each end of the episode's anchor, such as a discharge, on the first day on which it was
         known and the patient was at risk."""
         definition = self.config.episodes[episode]
@@ -70,30 +70,37 @@ class Panel:
         rows = rows[np.lexsort((rows.day, rows.patient))]
         standing = self.finder.on(rows)
         at_risk = standing.status[episode] == Status.AT_RISK
-        rows, discharged = rows[at_risk], (rows.day - standing.clock(definition))[at_risk]
-        rows = rows[np.unique(patient_day_keys(rows.patient, discharged), return_index=True)[1]]
+        rows, ended = rows[at_risk], (rows.day - standing.clock(definition))[at_risk]
+        rows = rows[np.unique(patient_day_keys(rows.patient, ended), return_index=True)[1]]
         rows = rows[(first_day <= rows.day) & (rows.day < self.follow_up.last_day)]
         return self.spread([episode], rows)
 
     def spread(self, episodes: list[str], rows: Rows) -> Questions:
         """Rows on any days."""
-        period = (rows.day - rows.day.min(initial=NEVER)) // PERIOD_DAYS
-        return Questions(episodes, self.finder.on(rows), period)
+        return Questions(episodes, self.finder.on(rows), periods_of(rows))
 
     def outcomes(self, questions: Questions, episode: str) -> tuple[Outcomes, Observed]:
         """On the episode's clock, and as days after the prediction."""
-        found, rows = self.follow_up.outcomes(questions.standing, episode), questions.rows
-        cause = np.select(
-            [found.cause == Cause.CENSORED, found.cause == Cause.EPISODE],
-            [CENSORED, EVENT],
-            RULED_OUT,
-        )
-        reach = self.follow_up.last_day - rows.day
-        if window := self.config.episodes[episode].within_days:
-            reach = np.where(window - found.entry <= reach, NEVER, reach)
-        reach = np.where(found.usable, reach, 0)
-        time = found.exit - found.entry
-        return found, Observed(rows.patient, rows.day, time, cause, questions.period, reach)
+        found = self.follow_up.outcomes(questions.standing, episode)
+        window, last_day = self.config.episodes[episode].within_days, self.follow_up.last_day
+        return found, observed_after(questions.rows, found, questions.period, window, last_day)
+
+
+def periods_of(rows: Rows) -> np.ndarray:
+    return (rows.day - rows.day.min(initial=NEVER)) // PERIOD_DAYS
+
+
+def observed_after(
+    rows: Rows, found: Outcomes, period: np.ndarray, window: int | None, last_day: int
+) -> Observed:
+    cause = np.select(
+        [found.cause == Cause.CENSORED, found.cause == Cause.EPISODE], [CENSORED, EVENT], RULED_OUT
+    )
+    reach = last_day - rows.day
+    if window:
+        reach = np.where(window - found.entry <= reach, NEVER, reach)
+    reach = np.where(found.usable, reach, 0)
+    return Observed(rows.patient, rows.day, found.exit - found.entry, cause, period, reach)
 
 
 def horizons_of(config: Config, episode: str) -> tuple[int, ...]:

@@ -86,7 +86,7 @@ class Folds(Struct, tag_field="status", tag="estimated"):
 
 
 class EpisodeResult(Struct):
-    at_discharge: bool
+    after: str | None  # the episode at whose end predictions are made, if not on fixed dates
     horizons: dict[int, Horizon | NotEstimable]
     training_events: int = 0
     expected_day: DayError | None = None
@@ -127,6 +127,41 @@ class AlertReplay(Struct):
     rules: dict[str, RuleResult | NotEstimable]
 
 
+class Policy(Struct, tag_field="status", tag="estimated"):
+    """One way of choosing whom to enrol."""
+
+    per_1000: Estimate
+    enrolled: int  # of `Savings.candidates`
+    precision: Estimate
+    recall: Estimate
+    savings: Estimate  # the savings coefficient
+    lead: Estimate  # the model's savings less these, in the same resamples
+    curve: list[Estimate]  # the savings of enrolling each of `Savings.shares` in this order
+
+
+class Scenario(Struct):
+    prevented: float
+    break_even_risk: float
+    model: Policy
+    everybody: Policy
+    beats_nobody: bool  # by more than chance
+    beats_everybody: bool
+    rivals: dict[str, Policy | NotEstimable]
+    model_with_as_many_as_rule: Estimate | None
+
+
+class Savings(Struct, tag_field="status", tag="estimated"):
+    episode: str
+    days: int
+    cost_ratio: float
+    few_events: bool
+    # In the whole population: those at risk on a mean date or, for an episode that follows
+    # another, on any of the days judged.
+    candidates: int
+    shares: list[float]
+    scenarios: list[Scenario]
+
+
 class Design(Struct):
     training_patients: int
     test_patients: int
@@ -151,3 +186,4 @@ class Results(Struct):
     episodes: dict[str, EpisodeResult]
     config: Config
     alerts: AlertReplay | None = None
+    care_management: Savings | NotEstimable | None = None

@@ -1,9 +1,9 @@
 """The parts of a backtest that train more models: five folds, and the model with a part removed."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 
 import numpy as np
@@ -14,7 +14,8 @@ from claimcast.evaluation import checks
 from claimcast.evaluation.censoring import label
 from claimcast.evaluation.design import MAX_TEST_PATIENTS, Schedule, shuffled
 from claimcast.evaluation.discrimination import concordance
-from claimcast.evaluation.questions import Panel
+from claimcast.evaluation.judging import Variants
+from claimcast.evaluation.questions import Panel, Questions
 from claimcast.evaluation.resampling import Resamples
 from claimcast.evaluation.results import Folds, NotEstimable
 from claimcast.evaluation.summaries import obstacle
@@ -22,17 +23,18 @@ from claimcast.histories.history import Histories, Rows
 from claimcast.models.model import Model
 from claimcast.models.scoring import Scores, score
 from claimcast.models.training import train
+from claimcast.parallel import Item, Result, in_parallel
 from claimcast.progress import track
 from claimcast.schemas.config import Config
-from claimcast.schemas.tables import Tables
+from claimcast.shards.dataset import Dataset
 
 FOLDS = 5
 REDUCED_PATIENTS, REDUCED_LANDMARK_DAYS = 5_000, 90
-_FOLD_DATES = 4
+_THINNING, _FOLD_DATES = 3, 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Retrained:
+class _Variant:
     """A model, with the test patients' histories as it is allowed to see them."""
 
     model: Model | None  # None if no episode had enough events
@@ -46,68 +48,115 @@ class Retrained:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Retrained:
+    """The model with one thing changed, by name of the check, and as `built` in the same way."""
+
+    episodes: Sequence[str] = ()
+    built: _Variant | None = None
+    changed: dict[str, _Variant] = field(default_factory=dict)
+
+    def scores(self, asked: Questions) -> dict[str, Variants]:
+        names = [name for name in asked.episodes if name in self.episodes]
+        if not (names and self.built and self.changed):
+            return {}
+        every = [self.built, *self.changed.values()]
+        built, *changed = in_parallel(lambda each: each.scores(asked.rows), every, "Scoring checks")
+        return {
+            name: {
+                check: (built.get(name), scores.get(name))
+                for check, scores in zip(self.changed, changed, strict=True)
+            }
+            for name in names
+        }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Retrainer:
-    tables: Tables
+    """Patients come in a seeded order, so that the first of them are a fair sample."""
+
+    data: Dataset
     config: Config
     episodes: Sequence[str]
     reduced: bool
 
-    def train(
-        self, tables: Tables, config: Config, patients: pl.Series, until: date
-    ) -> Model | None:
-        """`patients` are in a seeded order, so that the first of them are a fair sample."""
-        if self.reduced:
-            spacing = max(config.training.landmark_days, REDUCED_LANDMARK_DAYS)
-            config = config.changed("training", trees=False, landmark_days=spacing)
-            patients = patients[:REDUCED_PATIENTS]
-        try:
-            with _quiet_training():
-                return train(tables.only(patients), config, self.episodes, until)
-        except ClaimcastError:
-            return None
-
-    def variants(self, patients: pl.Series, until: date, tested: Histories) -> dict[str, Retrained]:
-        """The model with one thing changed, by name of the check."""
+    def variants(self, model: Model, patients: pl.Series, tested: Histories) -> Retrained:
+        data, config = self._pool(patients[:REDUCED_PATIENTS]), self.config
         changes = {}
-        if checks.has_received_dates(self.tables):
-            tables = checks.without_lag(self.tables)
-            seen = Histories.from_tables(tables.only(tested.patient_ids))
-            changes["lag_ignored"] = tables, self.config.changed("training", lag_days=0), seen
-        if self.config.embeddings.dimensions:
-            without = self.config.changed("embeddings", dimensions=0)
-            changes["no_embeddings"] = self.tables, without, tested
-        return {
-            name: Retrained(self.train(tables, config, patients, until), seen)
-            for name, (tables, config, seen) in track(list(changes.items()), "Retraining")
-        }
+        if checks.has_received_dates(self.data.extent()):
+            test = checks.without_lag(self.data.only(tested.patient_ids).tables())
+            lagless = data.changed(checks.without_lag), config.changed("training", lag_days=0)
+            changes["lag_ignored"] = *lagless, Histories.from_tables(test)
+        if config.embeddings.dimensions:
+            changes["no_embeddings"] = data, config.changed("embeddings", dimensions=0), tested
+        if changes and self.reduced:
+            changes["built"] = data, config, tested
+
+        def retrained(name: str) -> _Variant:
+            data, config, seen = changes[name]
+            return _Variant(self._train(data, config, patients, model.until), seen)
+
+        found = dict(zip(changes, self._each(retrained, list(changes), "Retraining"), strict=True))
+        built = found.pop("built", _Variant(model, tested))
+        return Retrained(self.episodes, built, found)
 
     def five_fold(
         self, horizons: dict[str, int], schedule: Schedule, until: date, last_day: int
     ) -> dict[str, Folds | NotEstimable]:
         """Harrell's concordance to each episode's horizon, with only patients held out."""
-        seed = self.config.training.seed
-        patients, _ = shuffled(self.tables.patient_ids(), f"folds {seed}")
-        fold = np.arange(len(patients)) % FOLDS
+        patients, _ = shuffled(self.data.patient_ids(), f"folds {self.config.training.seed}")
+        fold, data = np.arange(len(patients)) % FOLDS, self._pool(patients[:MAX_TEST_PATIENTS])
         dates = [day for day in schedule.dates if day + max(horizons.values()) <= last_day]
         dates = (dates or schedule.dates)[:: len(dates) // (_FOLD_DATES + 1) + 1]
-        found: dict[str, list[float]] = {name: [] for name in horizons}
-        for number in track(range(FOLDS), "Five folds"):
-            model = self.train(self.tables, self.config, patients.filter(fold != number), until)
+
+        def judged(number: int) -> dict[str, float]:
+            model = self._train(data, self.config, patients.filter(fold != number), until)
             if model is None:
-                break
-            tested = self.tables.only(patients.filter(fold == number)[: MAX_TEST_PATIENTS // FOLDS])
-            panel = Panel(Histories.from_tables(tested), model.config, last_day)
+                return {}
+            tested = data.only(patients.filter(fold == number)[: MAX_TEST_PATIENTS // FOLDS])
+            panel = Panel(Histories.from_tables(tested.tables()), model.config, last_day)
             wanted = {name: days for name, days in horizons.items() if name in model.episodes}
-            for name, value in _concordances(model, panel, wanted, dates, schedule):
-                found[name].append(value)
-        return {name: _folds(horizons[name], values) for name, values in found.items()}
+            return dict(_concordances(model, panel, wanted, dates, schedule))
+
+        found = self._each(judged, range(FOLDS), "Five folds")
+        return {
+            name: _folds(days, [values[name] for values in found if name in values])
+            for name, days in horizons.items()
+        }
+
+    def _pool(self, patients: pl.Series) -> Dataset:
+        """Reduced models need only these patients, so the rest are read no more than once."""
+        return Dataset.of(self.data.only(patients).tables()) if self.reduced else self.data
+
+    def _train(
+        self, data: Dataset, config: Config, patients: pl.Series, until: date
+    ) -> Model | None:
+        if self.reduced:
+            days = config.training.landmark_days
+            spacing = max(days, min(_THINNING * days, REDUCED_LANDMARK_DAYS))
+            config = config.changed("training", trees=False, landmark_days=spacing)
+            data = Dataset.of(data.only(patients[:REDUCED_PATIENTS]).tables())
+        else:
+            data = data.only(patients)
+        try:
+            return train(data, config, self.episodes, until)
+        except ClaimcastError:
+            return None
+
+    def _each(
+        self, work: Callable[[Item], Result], items: Sequence[Item], description: str
+    ) -> list[Result]:
+        """Small trainings run side by side. A full one fills the cores, and the memory, alone."""
+        with _quiet_training():
+            if self.reduced:
+                return in_parallel(work, items, description)
+            return [work(item) for item in track(items, description)]
 
 
 def _concordances(
     model: Model, panel: Panel, horizons: dict[str, int], dates: list[int], schedule: Schedule
 ) -> Iterator[tuple[str, float]]:
     once = Resamples(len(panel.histories))
-    for questions in panel.questions(horizons, dates, schedule.discharges_from):
+    for questions in panel.questions(horizons, dates, schedule.anchors_from):
         scores = score(model, panel.histories, questions.rows, reasons=False)
         for name in questions.episodes:
             labels = label(panel.outcomes(questions, name)[1], horizons[name], once)

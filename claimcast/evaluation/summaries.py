@@ -44,13 +44,13 @@ class Scored:
 
 def obstacle(labels: Labels, *risks: np.ndarray, least: int = MIN_PATIENTS) -> NotEstimable | None:
     """Why these risks cannot be judged on these labels, if they cannot."""
-    days, patient = labels.horizon, labels.observed.patient
+    days, patient = f"{labels.horizon} day{'s' * (labels.horizon > 1)}", labels.observed.patient
     if not len(labels):
-        return NotEstimable(f"nobody at risk was followed for {days} days")
+        return NotEstimable(f"nobody at risk was followed for {days}")
     if any(np.isnan(risk[labels.index]).any() for risk in risks):
-        return NotEstimable(f"the training data does not support a risk at {days} days")
-    if len(np.unique(patient[labels.is_case])) < least:
+        return NotEstimable(f"the training data does not support a risk at {days}")
+    if np.count_nonzero(np.bincount(patient[labels.is_case])) < least:
         return NotEstimable(f"fewer than {least} patients had the episode")
-    if len(np.unique(patient[~labels.is_case & (labels.weight > 0)])) < least:
+    if np.count_nonzero(np.bincount(patient[~labels.is_case & (labels.weight > 0)])) < least:
         return NotEstimable(f"fewer than {least} patients were free of the episode")
     return None

@@ -16,6 +16,7 @@ def light_config():
         .changed("embeddings", dimensions=4, epochs=3)
         .changed("features", max_codes=30, windows=(90,))
         .changed("output", horizons=(30, 365))
+        .changed("care_management", episode="unplanned_admission")
     )
 
 

@@ -1,20 +1,28 @@
 import json
 import runpy
 import sys
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
+from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from claimcast.api.backtest import backtest
 from claimcast.cli.main import app
 from claimcast.errors import ClaimcastError
 from claimcast.evaluation.design import split_patients
+from claimcast.evaluation.report.page import render
+from claimcast.evaluation.report.terminal import summary
 from claimcast.evaluation.rivals import roster
+from claimcast.evaluation.rivals.trainer import Trainer
 from claimcast.formats.outputs import write_tables
+from claimcast.models.training import train
 from claimcast.schemas.tables import known_date
+from claimcast.shards import dataset
+from claimcast.shards.dataset import Dataset
 from tests.evaluation.cases import MARKUP
 
 EPISODE = "unplanned_admission"
@@ -45,6 +53,41 @@ def test_every_part_gives_figures(whole_backtest):
     assert checks["auc_difference"].abs().between(1e-9, 0.2).all()
     for table in (result.groups.query("attribute == 'sex'"), result.periods):
         assert table.query("days == 365")["rows"].sum() == year["rows"]
+
+
+def test_savings_are_found_for_the_model_and_every_rival(whole_backtest):
+    result, _ = whole_backtest
+    assert "ensemble" not in set(result.rivals.query("days == 30")["rival"])
+    table = result.savings.query("prevented == 0.15").set_index("method")
+    assert list(table.index) == ["model", "everybody", *roster.NAMES]
+    assert table["savings"].notna().all()
+    assert 0 < table.loc["rule", "per_1000"] < 1000
+    # Fewer than the 1,200 in the data: some have died, left, or not yet joined.
+    assert 700 < table.loc["everybody", "enrolled"] < 1_150
+    whole = result.savings_curve.query("prevented == 0.15 and share == 1")["savings"]
+    assert whole.to_numpy() == pytest.approx(table.loc["everybody", "savings"])
+    assert "If 20% are prevented" in summary(result.results)
+
+
+def test_a_survey_over_a_few_days(small_tables, light_config, monkeypatch):
+    monkeypatch.setattr("claimcast.evaluation.backtest.MOST_EPISODES_IN_DEPTH", 1)
+    names = ("admission", "ed_visit", "unplanned_admission", "readmission")
+    config = (
+        replace(light_config, episodes={name: light_config.episodes[name] for name in names})
+        .changed("training", landmark_days=7, stretches=(), min_events=10)
+        .changed("embeddings", dimensions=0)
+        .changed("output", horizons=(1, 7))
+    )
+    result = backtest(small_tables, config=config, resamples=20, retraining="none")
+    found = result.results
+    assert set(np.diff(found.design.dates)) == {timedelta(7)}
+    assert found.episodes["readmission"].after == "admission"
+    visits = found.episodes["ed_visit"].horizons
+    assert 0.7 < visits[7].observed_expected.value < 1.4
+    assert ["lightgbm" in visits[days].rivals for days in (1, 7)] == [False, True]
+    assert "longest horizon only" in found.notes[-1]
+    assert "is 365, and must be one of 1, 7" in found.care_management.reason
+    assert ">1 day<" in render(found)
 
 
 def test_the_files_are_strict_and_name_nobody(whole_backtest, small_tables):
@@ -78,6 +121,25 @@ def test_training_sees_no_test_patient_and_nothing_after_the_cut_off(
     assert after.episodes[EPISODE].horizons[365].auc != before.episodes[EPISODE].horizons[365].auc
 
 
+def test_rivals_learn_the_same_from_shards_on_disk_as_from_one(
+    small_tables, light_config, monkeypatch
+):
+    names = [EPISODE, "readmission"]
+    config = light_config.changed("training", min_events=10).changed("embeddings", dimensions=0)
+    model = train(small_tables, config, names)
+    # Some shards are then empty.
+    few = small_tables.patient_ids()[:700]
+    whole = Trainer(Dataset.of(small_tables).only(few), model, with_matrix=True)
+    monkeypatch.setattr(dataset, "SHARD_PATIENTS", 200)
+    monkeypatch.setattr(dataset, "MOST_RECORDS_IN_MEMORY", 0)
+    sharded = Trainer(Dataset.of(small_tables).only(few), model, with_matrix=True)
+    for name in names:
+        one, many = (trainer.contest(name, None, None) for trainer in (whole, sharded))
+        assert (one.train.matrix != many.train.matrix).nnz == 0 < one.train.matrix.nnz
+        assert np.array_equal(one.is_validation, many.is_validation)
+        np.testing.assert_equal(vars(one.observed), vars(many.observed))
+
+
 def test_the_command_on_a_short_span_without_the_extra(small_tables, tmp_path, monkeypatch):
     monkeypatch.setattr(roster, "find_spec", lambda module: None)
     write_tables(small_tables, tmp_path / "data")
@@ -93,7 +155,8 @@ def test_the_command_on_a_short_span_without_the_extra(small_tables, tmp_path, m
         "Patients on both sides: none",
         "365  not estimable: nobody at risk was followed for 365 days",
         "Only patients were held out",
-        "Rivals left out: coxnet, lightgbm. They need claimcast[backtest]",
+        "Rivals left out: coxnet, lightgbm, logistic, forest, network, ensemble.",
+        "They need claimcast[backtest]",
         str(tmp_path / "out/report.html"),
     ):
         assert expected in run.stdout

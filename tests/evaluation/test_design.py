@@ -87,7 +87,7 @@ def test_readmission_is_asked_once_a_discharge_when_it_becomes_known():
             ("p02", "2020-12-15", "2020-12-20", "2020-12-21"),  # its window outlasts the data
         ],
     )
-    asked = people.at_discharge("readmission")
+    asked = people.at_anchor("readmission")
     assert [str(to_date(when)) for when in asked.rows.day] == [
         "2020-03-15",
         "2020-05-10",

@@ -40,12 +40,13 @@ def year(whole_backtest):
 def test_the_page_is_self_contained_and_keeps_markup_as_text(whole_backtest):
     page = Page((whole_backtest[1] / "report.html").read_text())
     assert MARKUP in page.text
-    assert (page.tags["script"], page.tags["svg"], page.tags["style"]) == (0, 4, 1)
+    assert (page.tags["script"], page.tags["svg"], page.tags["style"]) == (0, 6, 1)
     ids = [value for name, value in page.attributes if name == "id"]
     assert len(ids) == len(set(ids))
     links = {value for name, value in page.attributes if name.endswith(("href", "src"))}
     assert links and links <= {f"#{name}" for name in ids}
     assert page.text.index("Verdict") < page.text.index("Whom does") < page.text.index("Model card")
+    assert "If 15% are prevented" in page.text and "diabetes, hypertension or" in page.text
     assert "not clinical evidence" in page.text
     assert not re.search(r"\b(nan|None)\b", page.text)
 
@@ -62,25 +63,25 @@ def test_the_page_is_self_contained_and_keeps_markup_as_text(whole_backtest):
     ],
 )
 def test_the_verdict_follows_the_figures(year, change, grade, words):
-    found = verdict(EpisodeResult(False, {365: replace(year, **change)}))
+    found = verdict(EpisodeResult(None, {365: replace(year, **change)}))
     assert found.grade is grade
     assert words in " ".join(found.findings + found.cautions)
 
 
 def test_a_fault_at_a_shorter_horizon_is_not_hidden(year):
     month = replace(year, observed_expected=Estimate(1.5, 1.3, 1.7))
-    found = verdict(EpisodeResult(False, {30: month, 365: year}))
+    found = verdict(EpisodeResult(None, {30: month, 365: year}))
     assert found.grade is Grade.RISKS_OFF
     assert "Risks are too low at 30 days." in found.cautions
 
 
 def test_losing_to_a_rival_is_said(year):
     lost = replace(year.rivals["lightgbm"], auc_difference=Estimate(-0.03, -0.05, -0.01))
-    found = verdict(EpisodeResult(False, {365: replace(year, rivals={"lightgbm": lost})}))
+    found = verdict(EpisodeResult(None, {365: replace(year, rivals={"lightgbm": lost})}))
     assert "It ranks worse than the best other method tried (LightGBM)." in found.findings
 
 
 def test_an_episode_with_nothing_estimable_still_gets_its_page(whole_backtest):
-    nothing = EpisodeResult(False, {30: NotEstimable("nobody came")})
+    nothing = EpisodeResult(None, {30: NotEstimable("nobody came")})
     page = Page(render(replace(whole_backtest[0].results, episodes={"admission": nothing})))
     assert "Nothing could be estimated: nobody came." in page.text

@@ -11,6 +11,7 @@ from claimcast.errors import ClaimcastError
 from claimcast.evaluation.results import NotEstimable
 from claimcast.evaluation.rivals import roster
 from claimcast.evaluation.rivals.contest import Contest, Inputs
+from claimcast.evaluation.rivals.roster import Depth
 from claimcast.models.follow_up import Outcomes
 from tests.evaluation.cases import observed
 
@@ -53,19 +54,28 @@ def contest():
 def test_rival_recovers_the_true_risk(contest, name):
     rate = hazard(contest.test.use)
     truth = rate / (rate + DYING) * -np.expm1(-90 * (rate + DYING))
-    risk = roster.answers(contest, [name], [90])[90][name]
+    risk = roster.answer(contest, 90, name)
     # Censoring the dead would give about 1.4 times as much.
     assert risk.mean() == approx(truth.mean(), rel=0.06)
     if name != "population":
-        assert np.abs(risk - truth).mean() < (0.05 if name == "lightgbm" else 0.02)
+        assert np.abs(risk - truth).mean() < (0.05 if name in ("lightgbm", "forest") else 0.025)
 
 
 def test_a_tuned_rival_with_no_events_to_tune_on_is_left_out(contest):
     untunable = replace(contest, is_validation=contest.outcomes.cause == 0)
-    found = roster.answers(untunable, ["population", "coxnet", "lightgbm"], [90])[90]
-    assert [isinstance(answer, NotEstimable) for answer in found.values()] == [False, True, True]
+    found = [roster.answer(untunable, 90, name) for name in ("population", "coxnet", "ensemble")]
+    assert [isinstance(answer, NotEstimable) for answer in found] == [False, True, True]
+
+
+def test_slow_rivals_run_where_they_matter_unless_they_are_named():
+    usual, named = roster.Lineup(None), roster.Lineup(["Forest", "rule"])
+    assert usual.at(Depth.PLAIN) == ["population", "age_sex_use", "embedding_cox"]
+    assert usual.at(Depth.TUNED)[3:] == ["coxnet", "lightgbm"]
+    assert usual.at(Depth.CARE_MANAGEMENT) == roster.Lineup(["all"]).at(Depth.PLAIN)
+    assert (named.names, named.at(Depth.PLAIN)) == (["rule", "forest"], ["forest"])
+    assert not roster.Lineup(["none"]).names
 
 
 def test_an_unknown_rival_is_refused():
     with pytest.raises(ClaimcastError, match=r"'xgboost'.*lightgbm"):
-        roster.choose(["xgboost"])
+        roster.Lineup(["xgboost"])

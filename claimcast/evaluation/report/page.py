@@ -3,7 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from claimcast.evaluation import groups, summaries
-from claimcast.evaluation.report import plots, verdict, words
+from claimcast.evaluation.report import advice, plots, savings_plots, verdict, words
 from claimcast.evaluation.results import NotEstimable, Results
 
 
@@ -19,6 +19,8 @@ def render(results: Results) -> str:
     environment.globals.update(
         words=words,
         plots=plots,
+        savings_plots=savings_plots,
+        advice=advice,
         rules=verdict,
         smallest_group=groups.SMALLEST_GROUP,
         few_events=summaries.FEW_EVENTS,

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import matplotlib as mpl
 import numpy as np
@@ -15,6 +15,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from claimcast.evaluation.report import words
 from claimcast.evaluation.resampling import Estimate
 from claimcast.evaluation.results import Comparison, Horizon
+
+Figures = TypeVar("Figures")
 
 BLUE, GREY, ORANGE = "#14598f", "#5d6770", "#b4530a"
 _STYLE: dict[Any, Any] = {
@@ -30,10 +32,10 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "lines.markersize": 5,
 }
-_PERCENT = FuncFormatter(lambda share, _: f"{100 * share:.3g}%")
+PERCENT = FuncFormatter(lambda share, _: f"{100 * share:.3g}%")
 
 
-def svg(draw: Callable[[Axes, Horizon], None], scores: Horizon, key: str) -> Markup:
+def svg(draw: Callable[[Axes, Figures], None], scores: Figures, key: str) -> Markup:
     """`key` keeps this plot's ids apart from those of the others on the page."""
     text = io.StringIO()
     with mpl.rc_context({**_STYLE, "svg.hashsalt": key}):
@@ -52,19 +54,19 @@ def svg(draw: Callable[[Axes, Horizon], None], scores: Horizon, key: str) -> Mar
 
 def capture(axes: Axes, scores: Horizon) -> None:
     shares = [row.share for row in scores.top]
-    recall = _columns([row.recall for row in scores.top])
+    recall = columns([row.recall for row in scores.top])
     axes.fill_between(shares, recall[1], recall[2], color=BLUE, alpha=0.15, linewidth=0)
     axes.plot(shares, recall[0], "o-", color=BLUE, label="By risk")
     axes.plot([0, shares[-1]], [0, shares[-1]], "--", color=GREY, label="At random")
     axes.set(xlabel="Patients called", ylabel="Episodes reached", xlim=(0, None), ylim=(0, 1.03))
-    axes.xaxis.set_major_formatter(_PERCENT)
-    axes.yaxis.set_major_formatter(_PERCENT)
+    axes.xaxis.set_major_formatter(PERCENT)
+    axes.yaxis.set_major_formatter(PERCENT)
     axes.legend()
 
 
 def calibration(axes: Axes, scores: Horizon) -> None:
     predicted = [point.predicted for point in scores.calibration]
-    observed = _columns([point.observed for point in scores.calibration])
+    observed = columns([point.observed for point in scores.calibration])
     end = 1.06 * np.nanmax([*predicted, *observed.ravel()])
     axes.plot([0, end], [0, end], "--", color=GREY, label="Perfect match")
     axes.vlines(predicted, observed[1], observed[2], color=BLUE, linewidth=1)
@@ -76,8 +78,8 @@ def calibration(axes: Axes, scores: Horizon) -> None:
     axes.set_yscale("function", functions=scale)
     axes.set(xticks=ticks, yticks=ticks, xlim=(0, end), ylim=(0, end))
     axes.set(xlabel="Predicted risk", ylabel="Share who had the episode")
-    axes.xaxis.set_major_formatter(_PERCENT)
-    axes.yaxis.set_major_formatter(_PERCENT)
+    axes.xaxis.set_major_formatter(PERCENT)
+    axes.yaxis.set_major_formatter(PERCENT)
     axes.legend(loc="lower right")
 
 
@@ -87,18 +89,18 @@ def rivals(axes: Axes, scores: Horizon) -> None:
         for name, found in scores.rivals.items()
         if isinstance(found, Comparison)
     }
-    value, low, high = _columns([scores.auc, *others.values()])
+    value, low, high = columns([scores.auc, *others.values()])
     places = np.arange(len(value))
     axes.hlines(places, low, high, color=[BLUE] + [GREY] * len(others))
     axes.plot(value[:1], places[:1], "D", color=BLUE, markersize=7)
     axes.plot(value[1:], places[1:], "o", color=GREY)
     for place, auc in zip(places, value, strict=True):
-        axes.annotate(f"{auc:.3f}", (auc, place), (0, 7), textcoords="offset points", ha="center")
+        axes.annotate(f"{auc:.3f}", (1.01, place), va="center", annotation_clip=False)
     axes.set_yticks(places, ["This model", *others])
     axes.set(xlabel="AUC (0.5 is chance)", ylim=(len(value) - 0.5, -0.7))
-    axes.set_xlim(min(0.42, np.nanmin([*low, *value]) - 0.03), 1.05)
+    axes.set_xlim(min(0.42, np.nanmin([*low, *value]) - 0.03), 1)
     axes.grid(False, axis="y")
-    axes.set_position((0.43, 0.15, 0.54, 0.83))
+    axes.set_position((0.43, 0.15, 0.45, 0.83))
 
 
 def net_benefit(axes: Axes, scores: Horizon) -> None:
@@ -106,7 +108,7 @@ def net_benefit(axes: Axes, scores: Horizon) -> None:
     highest = max(2 * scores.calibration[-1].predicted, scores.net_benefit[2].threshold)
     rows = [row for row in scores.net_benefit if row.threshold <= highest]
     thresholds = [row.threshold for row in rows]
-    model = 1000 * _columns([row.model for row in rows])
+    model = 1000 * columns([row.model for row in rows])
     everybody = [1000 * row.everybody.value for row in rows]
     axes.fill_between(thresholds, model[1], model[2], color=BLUE, alpha=0.15, linewidth=0)
     axes.plot(thresholds, model[0], "o-", color=BLUE, label="Call by risk")
@@ -116,9 +118,9 @@ def net_benefit(axes: Axes, scores: Horizon) -> None:
     axes.set(xlabel="Risk at which a call is worth making", ylabel="Net episodes found per 1,000")
     axes.set(xlim=(0, None), ylim=(-0.12 * top, top))
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(_PERCENT)
+    axes.xaxis.set_major_formatter(PERCENT)
     axes.legend(loc="upper right")
 
 
-def _columns(estimates: Sequence[Estimate]) -> np.ndarray:
+def columns(estimates: Sequence[Estimate]) -> np.ndarray:
     return np.array([(found.value, found.low, found.high) for found in estimates]).T

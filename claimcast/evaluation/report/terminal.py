@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from claimcast.evaluation.report import words
-from claimcast.evaluation.results import AlertReplay, Horizon, NotEstimable, Results
+from claimcast.evaluation.report import advice, words
+from claimcast.evaluation.results import AlertReplay, Horizon, NotEstimable, Results, Savings
 
 _HEADINGS = ("Days", "Events", "AUC (95% interval)", "O/E", "Skill", "Best rival's AUC")
 _ROW = "{:>6} {:>7}  {:<22} {:>5} {:>6}  {}"
@@ -33,7 +33,20 @@ def summary(results: Results) -> str:
     ]
     lines += [f"Left out {name}: {why}" for name, why in results.left_out.items()]
     lines += results.notes
+    lines += _care_management(results)
     return "\n".join([*lines, *(_alerts(results.alerts) if results.alerts else ())])
+
+
+def _care_management(results: Results) -> Iterator[str]:
+    found = results.care_management
+    if isinstance(found, NotEstimable):
+        yield f"\nCare management: not estimable: {found.reason}."
+    elif isinstance(found, Savings):
+        yield f"\nCare management. {advice.terms(found, results.config)}"
+        yield from map(advice.advice, found.scenarios)
+        planned = advice.planned(found, results.config)
+        if sentences := advice.against_rivals(planned):
+            yield f"At {100 * planned.prevented:g}%: {' '.join(sentences)}"
 
 
 def _alerts(replay: AlertReplay) -> Iterator[str]:

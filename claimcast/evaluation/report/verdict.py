@@ -56,7 +56,7 @@ def headline(verdicts: dict[str, Verdict]) -> list[str]:
     }
     sentences = []
     for grade, opening in openings.items():
-        if names := [words.title(n).lower() for n, v in verdicts.items() if v.grade is grade]:
+        if names := [words.lower(n) for n, v in verdicts.items() if v.grade is grade]:
             sentences.append(f"{opening} {words.listed(names)}.")
     return sentences
 
@@ -86,7 +86,7 @@ def _call_list(scores: Horizon, days: int) -> str:
     top = next(row for row in scores.top if row.share == LIST_SHARE)
     return (
         f"Calling the {LIST_SHARE:.0%} at highest risk reaches {words.percent(top.recall.value)} "
-        f"of those who have the episode within {days} days. Of those called, "
+        f"of those who have the episode within {words.days(days)}. Of those called, "
         f"{words.percent(top.precision.value)} have it, against "
         f"{words.percent(scores.observed_risk.value)} of everybody."
     )
@@ -127,7 +127,7 @@ def _few_events(scores: Horizon) -> str | None:
 
 def _other_horizons(estimated: dict[int, Horizon]) -> str | None:
     off = [
-        f"too {_direction(scores)} at {days} days"
+        f"too {_direction(scores)} at {words.days(days)}"
         for days, scores in estimated.items()
         if days < max(estimated) and _is_off(scores)
     ]

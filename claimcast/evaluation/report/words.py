@@ -14,6 +14,16 @@ RIVALS = {
     "embedding_cox": "Embedding mean + Cox",
     "coxnet": "Coxnet",
     "lightgbm": "LightGBM",
+    "logistic": "Logistic regression",
+    "forest": "Random forest",
+    "network": "Neural network",
+    "ensemble": "Soft-voting ensemble",
+}
+METHODS = RIVALS | {
+    "model": "This model",
+    "everybody": "Everybody",
+    "random": "Random choice",
+    "rule": "The rule",
 }
 CHECKS = {
     "lag_ignored": "Claim lag ignored",
@@ -23,7 +33,13 @@ CHECKS = {
 
 
 def title(name: str) -> str:
-    return name.replace("_", " ").capitalize()
+    text = lower(name)
+    return text[0].upper() + text[1:]
+
+
+def lower(name: str) -> str:
+    """An episode's name within a sentence."""
+    return " ".join("ED" if word == "ed" else word for word in name.split("_"))
 
 
 def number(value: float, form: str = ".2f") -> str:
@@ -33,8 +49,20 @@ def number(value: float, form: str = ".2f") -> str:
 
 def percent(share: float) -> str:
     """Whole percents, with more digits only where they would round to little or nothing."""
-    size = abs(share)
-    return number(share, ".0%" if size >= 0.1 or not size else ".1%" if size >= 0.001 else ".2%")
+    return number(share, ".0%" if abs(share) >= 0.1 or not share else risk_form(share))
+
+
+def risk(share: float) -> str:
+    return number(share, risk_form(share))
+
+
+def risk_form(share: float) -> str:
+    """Two digits at least: the risk over a few days is a small fraction of a percent."""
+    return ".3%" if 0 < abs(share) < 0.001 else ".2%" if 0 < abs(share) < 0.01 else ".1%"
+
+
+def per_1000(amount: float) -> str:
+    return number(amount, ".0f" if amount >= 10 else ".1f")
 
 
 def interval(estimate: Estimate, form: str = ".2f") -> str:
@@ -45,8 +73,12 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
-def listed(items: list[str]) -> str:
-    return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)
+def days(amount: int) -> str:
+    return count(amount, "day")
+
+
+def listed(items: list[str], last: str = "and") -> str:
+    return f" {last} ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)
 
 
 def definition(episode: Episode) -> str:
@@ -66,4 +98,4 @@ def definition(episode: Episode) -> str:
 def condition(rule: Rule) -> str:
     level = f"tier {rule.tier}" if rule.threshold is None else f"risk {rule.threshold * 100:g}%"
     among = f", filtered by {listed(list(rule.where))}" if rule.where else ""
-    return f"{title(rule.episode)} within {rule.horizon} days, from {level}{among}"
+    return f"{title(rule.episode)} within {days(rule.horizon)}, from {level}{among}"

@@ -1,23 +1,20 @@
 """What every rival is given: a bounded sample of training rows, and the rows to predict."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
 
 from claimcast.evaluation.censoring import Observed
-from claimcast.evaluation.questions import Panel
 from claimcast.features.builder import CHUNK_ROWS, FeatureBatch, FeatureBuilder
 from claimcast.features.space import FeatureSpace
-from claimcast.histories.history import Rows
-from claimcast.models.cohort import Landmarks
-from claimcast.models.follow_up import Cause, Outcomes, patient_draws
-from claimcast.models.sampling import sample_rows
+from claimcast.histories.history import Histories, Rows
+from claimcast.histories.standing import StandingFinder
+from claimcast.models.follow_up import Outcomes
+from claimcast.schemas.config import Config
 
-MOST_ROWS = 45_000
-VALIDATION_SHARE = 0.2
 _MEAN_DAYS = 365
-_PATIENTS_AT_FULL_DENSITY = 50_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +23,13 @@ class Inputs:
     use: np.ndarray  # of care, and past episodes
     embedded: np.ndarray  # the mean vector of the past year's codes
     matrix: sparse.csr_array  # the model's own features; empty if no rival needs them
+
+    @classmethod
+    def joined(cls, parts: Sequence["Inputs"]) -> "Inputs":
+        person, use, embedded, matrix = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(
+            np.vstack(person), np.vstack(use), np.vstack(embedded), sparse.vstack(matrix, "csr")
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,57 +46,27 @@ class Contest:
     test_clock: np.ndarray
     window: int | None
     seed: int
+    # By classifier and horizon: log odds for the held-out and the test rows, kept for the ensemble.
+    votes: dict[tuple[str, int], tuple[np.ndarray, np.ndarray]] = field(
+        default_factory=dict, init=False
+    )
 
     @property
     def observed(self) -> Observed:
         return self.landmarks[self.sample]
 
 
-class Trainer:
-    """Draws the rivals' rows from the training patients."""
-
-    def __init__(self, panel: Panel, space: FeatureSpace, with_matrix: bool) -> None:
-        self._panel, self._space, self._with_matrix = panel, space, with_matrix
-        self._seed, spacing = panel.config.training.seed, panel.config.training.landmark_days
-        spacing *= 1 + len(panel.histories) // _PATIENTS_AT_FULL_DENSITY
-        self._landmarks = panel.spread([], panel.follow_up.landmarks(spacing, self._seed))
-        draws = patient_draws(panel.histories.patient_ids, f"rivals {self._seed}")
-        self._is_validation = draws < VALIDATION_SHARE
-
-    def contest(self, episode: str, test: Inputs, test_clock: np.ndarray) -> Contest:
-        panel = self._panel
-        window = panel.config.episodes[episode].within_days
-        questions = panel.at_discharge(episode) if window else self._landmarks
-        outcomes, landmarks = panel.outcomes(questions, episode)
-        ends = (window,) if window else panel.config.output.horizons
-        random = np.random.default_rng(self._seed)
-        asked = Landmarks(questions.rows, outcomes, panel.config.training.landmark_days)
-        sample, weight = sample_rows(asked, Cause.EPISODE, ends, MOST_ROWS, random)
-        rows = questions.rows[sample]
-        return Contest(
-            landmarks,
-            sample,
-            weight,
-            outcomes[sample],
-            self._is_validation[rows.patient],
-            self.inputs(panel, rows),
-            test,
-            test_clock,
-            window,
-            self._seed,
-        )
-
-    def inputs(self, panel: Panel, rows: Rows) -> Inputs:
-        builder = FeatureBuilder(self._space, panel.histories)
-        person, use, embedded, matrices = [], [], [], []
-        for start in range(0, max(len(rows), 1), CHUNK_ROWS):
-            batch = builder.batch(panel.finder.on(rows[start : start + CHUNK_ROWS]))
-            person.append(_person(batch))
-            use.append(_prior_use(batch))
-            embedded.append(_mean_vector(batch, self._space.vocabulary.vectors))
-            matrices.append(batch.matrix if self._with_matrix else batch.matrix[:0])
-        matrix = sparse.csr_array(sparse.vstack(matrices))
-        return Inputs(np.vstack(person), np.vstack(use), np.vstack(embedded), matrix)
+def build_inputs(
+    space: FeatureSpace, config: Config, with_matrix: bool, histories: Histories, rows: Rows
+) -> Inputs:
+    finder, builder = StandingFinder(histories, config), FeatureBuilder(space, histories)
+    parts = []
+    for start in range(0, max(len(rows), 1), CHUNK_ROWS):
+        batch = builder.batch(finder.on(rows[start : start + CHUNK_ROWS]))
+        embedded = _mean_vector(batch, space.vocabulary.vectors)
+        matrix = batch.matrix if with_matrix else batch.matrix[:0]
+        parts.append(Inputs(_person(batch), _prior_use(batch), embedded, matrix))
+    return Inputs.joined(parts)
 
 
 def _person(batch: FeatureBatch) -> np.ndarray:

@@ -1,10 +1,8 @@
 """The rivals by name. A rival maps a contest and a horizon to a risk for each test row."""
 
-import os
-import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from enum import IntEnum
 from importlib.util import find_spec
 
 import numpy as np
@@ -12,10 +10,20 @@ import numpy as np
 from claimcast.errors import ClaimcastError
 from claimcast.evaluation.censoring import EVENT
 from claimcast.evaluation.results import NotEstimable
-from claimcast.evaluation.rivals import boosting, cox, coxnet, population
+from claimcast.evaluation.rivals import boosting, classifiers, cox, coxnet, population
 from claimcast.evaluation.rivals.contest import Contest
+from claimcast.evaluation.rivals.lessons import TooFewEventsError
+from claimcast.evaluation.savings import RANDOM, RULE
 
 Answer = np.ndarray | NotEstimable
+
+
+class Depth(IntEnum):
+    """How closely one horizon of one episode is looked at, unless the rivals are named."""
+
+    PLAIN = 0
+    TUNED = 1
+    CARE_MANAGEMENT = 2
 
 
 @dataclass(frozen=True)
@@ -23,53 +31,63 @@ class Rival:
     predict: Callable[[Contest, int], np.ndarray]
     # Those from the `backtest` extra are the slow ones: tuned, and given every feature.
     extra_module: str | None = None
+    depth: Depth = Depth.PLAIN
 
 
 RIVALS = {
     "population": Rival(population.population),
     "age_sex_use": Rival(cox.age_sex_use),
     "embedding_cox": Rival(cox.embedding_cox),
-    "coxnet": Rival(coxnet.coxnet, "sksurv"),
-    "lightgbm": Rival(boosting.lightgbm, "lightgbm"),
+    "coxnet": Rival(coxnet.coxnet, "sksurv", Depth.TUNED),
+    "lightgbm": Rival(boosting.lightgbm, "lightgbm", Depth.TUNED),
+    "logistic": Rival(classifiers.logistic, "sklearn", Depth.CARE_MANAGEMENT),
+    "forest": Rival(classifiers.forest, "sklearn", Depth.CARE_MANAGEMENT),
+    "network": Rival(classifiers.network, "sklearn", Depth.CARE_MANAGEMENT),
+    "ensemble": Rival(classifiers.ensemble, "sklearn", Depth.CARE_MANAGEMENT),
 }
-QUICK = [name for name, rival in RIVALS.items() if not rival.extra_module]
+NAMES = [RANDOM, RULE, *RIVALS]
+QUICK = [name for name in NAMES if name not in RIVALS or not RIVALS[name].extra_module]
 
 
-def choose(names: Sequence[str] | None) -> tuple[list[str], list[str]]:
-    """Those that can run, and those whose library is not installed."""
-    if unknown := set(names or ()) - RIVALS.keys():
-        raise ClaimcastError(
-            f"No rival is named {min(unknown)!r}. Choose from {', '.join(RIVALS)}."
-        )
-    wanted = {name: r.extra_module for name, r in RIVALS.items() if names is None or name in names}
-    missing = [name for name, module in wanted.items() if module and not find_spec(module)]
-    return [name for name in wanted if name not in missing], missing
+class Lineup:
+    """The rivals asked for, or all. `missing` are those whose library is not installed."""
+
+    def __init__(self, asked: Sequence[str] | None) -> None:
+        self._are_named = asked is not None
+        given = {name.lower() for name in (NAMES if asked is None else asked)} - {"none"}
+        if "all" in given:
+            given = (given - {"all"}) | {*NAMES}
+        if unknown := given - {*NAMES}:
+            raise ClaimcastError(
+                f"No rival is named {min(unknown)!r}. Choose from {', '.join(NAMES)}, all and none."
+            )
+        modules = {name: rival.extra_module for name, rival in RIVALS.items() if name in given}
+        self.missing = [
+            name for name, module in modules.items() if module and not find_spec(module)
+        ]
+        self.names = [name for name in NAMES if name in given and name not in self.missing]
+
+    @property
+    def needs_features(self) -> bool:
+        return not {*self.names} <= {*QUICK}
+
+    def at(self, depth: Depth) -> list[str]:
+        """Those that give risks."""
+        names = [name for name in self.names if name in RIVALS]
+        return [name for name in names if self._are_named or RIVALS[name].depth <= depth]
 
 
-def answers(
-    contest: Contest, names: Sequence[str], horizons: Sequence[int]
-) -> dict[int, dict[str, Answer]]:
-    # SciPy sorts a matrix in place when it first needs to, which threads must not race to do.
-    contest.train.matrix.sum_duplicates()
-    tasks = [(horizon, name) for name in reversed(names) for horizon in reversed(horizons)]
-    # Libraries warn of what is expected here, such as weights that are not whole numbers.
-    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(_threads()) as pool:
-        found = {task: pool.submit(_answer, contest, *task) for task in tasks}
-        return {days: {name: found[days, name].result() for name in names} for days in horizons}
-
-
-def _threads() -> int:
-    return min(4, os.cpu_count() or 1)
-
-
-def _answer(contest: Contest, horizon: int, name: str) -> Answer:
+def answer(contest: Contest, horizon: int, name: str) -> Answer:
     observed, rival = contest.observed, RIVALS[name]
+    too_few = NotEstimable("it had too few training events")
     sides = contest.is_validation[(observed.cause == EVENT) & (observed.time <= horizon)]
     if name == "embedding_cox" and not contest.train.embedded.size:
         return NotEstimable("the model has no embeddings")
     if not len(sides) or (rival.extra_module and (sides.all() or not sides.any())):
-        return NotEstimable("it had too few training events")
+        return too_few
     try:
         return rival.predict(contest, horizon)
+    except TooFewEventsError:
+        return too_few
     except (ArithmeticError, np.linalg.LinAlgError):
         return NotEstimable("its fit did not converge")
