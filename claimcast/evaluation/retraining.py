@@ -9,7 +9,6 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from claimcast.errors import ClaimcastError
 from claimcast.evaluation import checks
 from claimcast.evaluation.censoring import label
 from claimcast.evaluation.design import MAX_TEST_PATIENTS, Schedule, shuffled
@@ -20,6 +19,7 @@ from claimcast.evaluation.resampling import Resamples
 from claimcast.evaluation.results import Folds, NotEstimable
 from claimcast.evaluation.summaries import obstacle
 from claimcast.histories.history import Histories, Rows
+from claimcast.models.choosing import NothingToTrainError
 from claimcast.models.model import Model
 from claimcast.models.scoring import Scores, score
 from claimcast.models.training import train
@@ -139,7 +139,7 @@ class Retrainer:
             data = data.only(patients)
         try:
             return train(data, config, self.episodes, until)
-        except ClaimcastError:
+        except NothingToTrainError:
             return None
 
     def _each(

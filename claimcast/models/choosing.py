@@ -18,6 +18,10 @@ from claimcast.schemas.definitions import Episode
 logger = logging.getLogger(__name__)
 
 
+class NothingToTrainError(ClaimcastError):
+    """Every episode has too little data."""
+
+
 def choose_episodes(
     cohort: Cohort, asked: Sequence[str]
 ) -> tuple[Config, dict[str | None, Landmarks], dict[str, str]]:
@@ -35,7 +39,7 @@ def choose_episodes(
     while True:
         names = [name for name in names if name not in left_out]
         if not names:
-            raise ClaimcastError(_nothing_to_train(left_out, cohort))
+            raise NothingToTrainError(_nothing_to_train(left_out, cohort))
         config = config.changed("training", episodes=tuple(names))
         landmarks = cohort.landmarks(config)
         short = shortages(landmarks, config)
