@@ -16,7 +16,6 @@ from claimcast.schemas.config import Config
 from claimcast.schemas.days import NEVER
 from claimcast.schemas.definitions import Episode
 from claimcast.schemas.status import Status
-from claimcast.schemas.tables import Tables
 
 # Plans often end coverage on the last day of the month before a death.
 DEATH_GRACE_DAYS = 31
@@ -49,12 +48,6 @@ class Outcomes:
     def joined(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         return cls(*map(np.concatenate, columns))
-
-
-def run_out_days(tables: Tables) -> int:
-    """How long before the extract's end its claims are still incomplete."""
-    lag = (tables.claims["received_date"] - tables.claims["end_date"]).dt.total_days()
-    return max(0, int(lag.quantile(0.99, "higher") or 0))
 
 
 def patient_draws(patient_ids: list[str] | pl.Series, purpose: str) -> np.ndarray:

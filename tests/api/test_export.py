@@ -11,7 +11,6 @@ import claimcast
 from claimcast.cli.main import app
 from claimcast.formats.outputs import write_tables
 from claimcast.formats.sources import read_source
-from claimcast.models.follow_up import run_out_days
 from tests.formats import round_trip
 
 
@@ -64,7 +63,7 @@ def test_labels_against_the_episodes_and_coverage(cohort, folder):
         who: [day.date() if hasattr(day, "date") else day for day in rows["start_date"]]
         for who, rows in episodes.groupby("patient_id")
     }
-    last_day = cohort.extract_end() - timedelta(run_out_days(cohort))
+    last_day = cohort.extract_end() - timedelta(cohort.extent().run_out_days())
     followed = pl.read_parquet(folder / "labels/admission/time_to_event/0.parquet")
     expected, seen = {}, set()
     for subject, time, days, cause in followed.iter_rows():

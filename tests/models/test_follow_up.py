@@ -3,7 +3,7 @@ import pytest
 
 from claimcast.histories.history import Rows
 from claimcast.models.cohort import Cohort, with_drawn_lag
-from claimcast.models.follow_up import Cause, FollowUp, Outcomes, grid_spacing, run_out_days
+from claimcast.models.follow_up import Cause, FollowUp, Outcomes, grid_spacing
 from claimcast.models.landmarks import Landmarks
 from claimcast.models.sampling import sample_rows
 from tests.building import (
@@ -109,8 +109,8 @@ def test_landmarks_are_evenly_spaced_within_coverage_whatever_happens_later():
 
 def test_the_run_out_is_the_99th_percentile_of_lag_and_is_cut_from_the_end():
     lagged = tables(patient(), *(claim(0, received=lag) for lag in range(101)))
-    assert run_out_days(lagged) == 99
-    assert run_out_days(tables(claim(0))) == 0
+    assert lagged.extent().run_out_days() == 99
+    assert tables(claim(0)).extent().run_out_days() == 0
     assert Cohort(lagged, CONFIG, on(500)).last_day == ZERO + 500 - 99
 
 
