@@ -1,7 +1,8 @@
-"""An episode that is a kind of another cannot have the higher hazard: an unplanned stay is a stay.
+"""An episode that is a kind of another cannot be the likelier: an unplanned stay is a stay.
 
 They are fitted apart, and noise can put them in the wrong order. Where it does, in a stretch,
-their log hazards meet halfway, which is the nearest pair that is possible.
+their log hazards meet halfway, which is the nearest pair that is possible. Their death models and
+daily baselines differ a little too, so the part's risk is then held to the whole's.
 """
 
 from dataclasses import replace
@@ -13,9 +14,6 @@ import numpy as np
 from claimcast.models.hazard_table import CauseHazard
 from claimcast.schemas.config import Config
 from claimcast.schemas.definitions import Episode
-
-# Room for their death models and daily baselines, which differ a little too.
-_MARGIN = 0.01
 
 
 def nested(hazards: dict[str, CauseHazard], config: Config) -> dict[str, CauseHazard]:
@@ -29,14 +27,17 @@ def nested(hazards: dict[str, CauseHazard], config: Config) -> dict[str, CauseHa
     # Those not at risk, and stretches with no hazard, give NaN or infinity: no change.
     with np.errstate(divide="ignore", invalid="ignore"):
         level = {n: np.log(np.bincount(hazards[n].stretch, hazards[n].baseline)) for n in names}
-        # Mending one pair can upset another, so a second round lowers only the parts.
-        for whole_s_share in (0.5, 0.0):
-            for whole, part in pairs:
-                excess = eta[part] - eta[whole] + (level[part] - level[whole] + _MARGIN)
-                excess = np.where(np.isfinite(excess), np.maximum(excess, 0), 0)
-                eta[whole] = eta[whole] + whole_s_share * excess
-                eta[part] = eta[part] - (1 - whole_s_share) * excess
+        for whole, part in pairs:
+            excess = eta[part] - eta[whole] + (level[part] - level[whole])
+            half = np.where(np.isfinite(excess), np.maximum(excess, 0), 0) / 2
+            eta[whole], eta[part] = eta[whole] + half, eta[part] - half
     return hazards | {name: replace(hazards[name], eta=eta[name]) for name in names}
+
+
+def hold_under_wholes(risks: dict[str, np.ndarray], config: Config) -> None:
+    """In place, where both have a risk."""
+    for whole, part in _pairs(tuple((name, config.episodes[name]) for name in risks)):
+        np.copyto(risks[part], risks[whole], where=risks[whole] < risks[part])
 
 
 @lru_cache(maxsize=16)

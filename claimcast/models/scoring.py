@@ -11,7 +11,7 @@ from claimcast.histories.standing import Standing, StandingFinder
 from claimcast.models.death import death_covariates, death_log_hazard
 from claimcast.models.hazard_table import CauseHazard, hazard_table
 from claimcast.models.model import Model
-from claimcast.models.nesting import nested
+from claimcast.models.nesting import hold_under_wholes, nested
 from claimcast.models.reasons import Explainer, overall_score
 from claimcast.models.recurrence import past_spells, repeat_covariates
 from claimcast.models.stretches import stretch_of_day
@@ -123,6 +123,8 @@ def _score_chunk(
             if explainer
             else [[]] * len(chosen),
         )
+    hold_under_wholes({name: one.risk for name, one in results.items()}, model.config)
+    hold_under_wholes({name: one.incidence for name, one in results.items()}, model.config)
     return results
 
 

@@ -86,7 +86,7 @@ def test_an_unplanned_stay_is_no_likelier_than_any_stay(predictions):
         predictions.filter(episode=name, status="at_risk").select("^risk_.*$").to_numpy()
         for name in ("admission", "unplanned_admission")
     )
-    assert (unplanned <= 1.01 * any_stay).all()
+    assert (unplanned <= any_stay).all()
 
 
 def test_about_a_twentieth_are_high_and_a_fifth_are_not_low(predictions):
