@@ -9,6 +9,7 @@ import numpy as np
 
 from claimcast.embeddings.table import EmbeddingTable
 from claimcast.features.builder import FeatureBuilder
+from claimcast.features.clusters import with_clusters
 from claimcast.features.measures import Measures
 from claimcast.features.shapes import fit_ramps
 from claimcast.features.space import FeatureSpace
@@ -67,8 +68,11 @@ def fit_space(
     reach = max(_LEAST_LOOKBACK_DAYS, int(typical.day.max()) - census.first_day + 1)
     lookback = settings.lookback_days or reach
     values = census.attributes.most_common(_MOST_ATTRIBUTE_VALUES)
+    vocabulary = fit_vocabulary(census.codes, embeddings, settings)
+    if settings.procedure_clusters and settings.max_codes:
+        vocabulary = with_clusters(vocabulary, embeddings)
     space = FeatureSpace(
-        vocabulary=fit_vocabulary(census.codes, embeddings, settings),
+        vocabulary=vocabulary,
         windows=(*sorted({days for days in settings.windows if days < lookback}), lookback),
         observations=census.observations.commonest(
             settings.max_observations, settings.min_patients

@@ -31,6 +31,7 @@ class Features(Section, frozen=True):
     min_patients: Annotated[int, Meta(ge=1)] = 20
     max_codes: Annotated[int, Meta(ge=0, le=20_000)] = 2_000
     embedding_components: Annotated[int, Meta(ge=1, le=100)] = 16
+    procedure_clusters: bool = True
     max_observations: Annotated[int, Meta(ge=0, le=500)] = 100
     attributes: tuple[str, ...] = ()
 
