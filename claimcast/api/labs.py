@@ -7,20 +7,23 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from claimcast.api.forecasting import forecasting
-from claimcast.api.inputs import ConfigSource, Data, ModelSource, as_model, load
+from claimcast.api.inputs import ConfigSource, Data, ModelSource, as_model, load_config, opened
 from claimcast.errors import ClaimcastError
 from claimcast.evaluation.lab_forecasts import judge_labs
 from claimcast.histories.history import Histories
 from claimcast.models.lab_outlook import lab_frame
 from claimcast.schemas.days import to_day
+from claimcast.schemas.tables import Tables
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def trajectories(data: Data, model: ModelSource, as_of: date | str | None = None) -> "pd.DataFrame":
+def trajectories(
+    data: Data, model: ModelSource, as_of: date | str | None = None, *, dask: str | None = None
+) -> "pd.DataFrame":
     """Each living patient's level, slope and forecasts, for each lab that the model follows."""
-    return trajectory_frame(data, model, as_of).to_pandas()
+    return trajectory_frame(data, model, as_of, dask).to_pandas()
 
 
 def backtest_labs(data: Data, config: ConfigSource = None) -> "pd.DataFrame":
@@ -28,19 +31,26 @@ def backtest_labs(data: Data, config: ConfigSource = None) -> "pd.DataFrame":
     return lab_backtest_frame(data, config).to_pandas()
 
 
-def trajectory_frame(data: Data, model: ModelSource, as_of: date | str | None) -> pl.DataFrame:
+def trajectory_frame(
+    data: Data, model: ModelSource, as_of: date | str | None, dask: str | None
+) -> pl.DataFrame:
     model = as_model(model)
     if not model.features.labs:
         raise ClaimcastError(
             "The model follows no lab: its training data had too few results of those under "
             "[labs]. See docs/trajectories.md."
         )
-    with forecasting(data, model, as_of) as forecast:
+    with forecasting(data, model, as_of, dask) as forecast:
         parts = forecast.each(partial(lab_frame, model))
         return pl.concat(parts).sort("patient_id", maintain_order=True)
 
 
 def lab_backtest_frame(data: Data, config: ConfigSource) -> pl.DataFrame:
-    tables, settings = load(data, config)
-    without_claims = tables.map(lambda name, frame: frame.clear() if name == "claims" else frame)
-    return judge_labs(Histories.from_tables(without_claims), settings, to_day(tables.extract_end()))
+    settings = load_config(data, config)
+    with opened(data) as dataset:
+        end, tables = dataset.extent().end(), dataset.changed(_without_claims).tables()
+    return judge_labs(Histories.from_tables(tables), settings, to_day(end))
+
+
+def _without_claims(tables: Tables) -> Tables:
+    return tables.map(lambda name, frame: frame.clear() if name == "claims" else frame)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from claimcast.cli.options import ConfigFile, Data, ModelFolder, date_option
+from claimcast.cli.options import ConfigFile, DaskAddress, Data, ModelFolder, date_option
 
 app = typer.Typer()
 
@@ -19,13 +19,14 @@ def trajectories(
     as_of: Annotated[
         date | None, date_option("Use only what was received by this day. Default: the data's end.")
     ] = None,
+    dask: DaskAddress = None,
 ) -> None:
     """Write each patient's lab levels, slopes and forecasts."""
     from claimcast.api.labs import trajectory_frame
     from claimcast.formats.outputs import check_output_path, write_frame
 
     check_output_path(out, source=data)
-    frame = trajectory_frame(data, model, as_of)
+    frame = trajectory_frame(data, model, as_of, dask)
     write_frame(frame, out)
     print(f"{frame.height:,} trajectories, in {out}")
 

@@ -58,10 +58,8 @@ def with_recurrences(model: Model, cohort: Cohort, landmarks: dict[str | None, L
 
 
 def _pasts(model: Model, names: list[str], histories: Histories, rows: Rows) -> dict[str, Sample]:
-    standing, lookback = (
-        StandingFinder(histories, model.config).on(rows),
-        model.features.lookback_days,
-    )
+    standing = StandingFinder(histories, model.config).on(rows)
+    lookback = model.features.lookback_days
     covariates, samples = peer_covariates(standing), {}
     for name in names:
         spells = past_spells(standing, name, model.config.episodes[name], lookback)
