@@ -1,6 +1,7 @@
 """Histories to feature vectors."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -75,11 +76,21 @@ class FeatureBuilder:
             seen.all,
             seen.counts,
             self._token_columns,
+            _by_days(space.lookback_days),
             dense.T.copy(),
             space.first_ramp,
         )
         matrix = sparse.csr_array((values, columns, offsets), shape=(rows, space.columns))
         return FeatureBatch(matrix, seen, weights, measured)
+
+
+@lru_cache(maxsize=4)
+def _by_days(lookback: int) -> np.ndarray:
+    """For each number of days: its value as a count, and as an age `recent` and `fading`."""
+    days = np.arange(lookback + 1)
+    recent = np.exp(-days / RECENT_DAYS) * (days < 5 * RECENT_DAYS)
+    fading = np.exp(-days / FADING_DAYS)
+    return np.column_stack([np.log2(1 + days), recent, fading]).astype(np.float32)
 
 
 @kernel
@@ -88,6 +99,7 @@ def _assemble(
     sightings: np.ndarray,
     counts: np.ndarray,
     token_columns: np.ndarray,
+    by_days: np.ndarray,
     dense: np.ndarray,
     first_dense: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -96,31 +108,24 @@ def _assemble(
     room = len(sightings) * (windows + 4) + dense.size + 1
     values, columns = np.empty(room, np.float32), np.empty(room, np.int32)
     offsets = np.zeros(len(dense) + 1, np.int32)
-    end = 0
+    end = np.uint32(0)
     for row in range(len(dense)):
         for index in range(sighting_offsets[row], sighting_offsets[row + 1]):
             first, days_ago = token_columns[sightings[index]["token"]], sightings[index]["days_ago"]
             if first < 0:
                 continue
             for window in range(windows):
-                count = counts[index, window]
-                values[end], columns[end] = (
-                    count if count < 2 else np.log2(1 + count),
-                    first + window,
-                )
-                end += count > 0
-            recent = np.exp(-days_ago / RECENT_DAYS) if days_ago < 5 * RECENT_DAYS else 0.0
-            aspects = (
-                1.0,
-                recent,
-                np.exp(-days_ago / FADING_DAYS),
-                1.0 * sightings[index]["in_last_stay"],
-            )
+                count = np.uint32(counts[index, window])
+                values[end], columns[end] = by_days[count, 0], first + window
+                end += np.uint32(count > 0)
+            in_last_stay = np.float32(sightings[index]["in_last_stay"])
+            aspects = np.float32(1), by_days[days_ago, 1], by_days[days_ago, 2], in_last_stay
             for aspect in range(4):
                 values[end], columns[end] = aspects[aspect], first + windows + aspect
-                end += values[end] > 0
+                end += np.uint32(aspects[aspect] > 0)
         for column in range(dense.shape[1]):
-            values[end], columns[end] = dense[row, column], first_dense + column
-            end += values[end] != 0
+            value = dense[row, column]
+            values[end], columns[end] = value, first_dense + column
+            end += np.uint32(value != 0)
         offsets[row + 1] = end
     return values[:end].copy(), columns[:end].copy(), offsets

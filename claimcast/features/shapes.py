@@ -7,6 +7,8 @@ value is so all zeros, and one far outside the training data counts as the outer
 import msgspec
 import numpy as np
 
+from claimcast.kernels import kernel
+
 # Of the values on one side of the median, counted outward: risk often lies in the far tail.
 _QUANTILES = (0.35, 0.7, 0.9, 0.98, 0.998)
 
@@ -35,10 +37,26 @@ def fit_ramps(measure: str, values: np.ndarray) -> list[Ramp]:
 
 def ramp_values(ramps: list[Ramp], measures: dict[str, np.ndarray], out: np.ndarray) -> None:
     """Fill `out`, which is [ramp, row]."""
-    for ramp, row in zip(ramps, out, strict=True):
-        values = measures[ramp.measure]
-        if ramp.start == ramp.end:
-            row[:] = ~np.isnan(values)
-        else:
-            # fmax turns a missing value into 0.
-            np.minimum(np.fmax((values - ramp.start) / (ramp.end - ramp.start), 0), 1, out=row)
+    numbers = {name: at for at, name in enumerate(dict.fromkeys(ramp.measure for ramp in ramps))}
+    values = np.array([measures[name] for name in numbers], np.float64)
+    _fill(
+        values.reshape(len(numbers), out.shape[1]),
+        np.array([numbers[ramp.measure] for ramp in ramps], np.int64),
+        np.array([ramp.start for ramp in ramps], np.float64),
+        np.array([ramp.end for ramp in ramps], np.float64),
+        out,
+    )
+
+
+@kernel
+def _fill(
+    values: np.ndarray, measure: np.ndarray, starts: np.ndarray, ends: np.ndarray, out: np.ndarray
+) -> None:
+    for ramp in range(len(out)):
+        own, start, width = values[measure[ramp]], starts[ramp], ends[ramp] - starts[ramp]
+        for row in range(len(own)):
+            if width == 0:
+                out[ramp, row] = not np.isnan(own[row])
+            else:
+                share = (own[row] - start) / width
+                out[ramp, row] = min(share, 1.0) if share > 0 else 0.0  # NaN gives 0

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from claimcast.features.vocabulary import Vocabulary, claim_codes
+from claimcast.histories.distinct import numbered
 from claimcast.histories.history import Rows, Timeline
 from claimcast.histories.stays import INPATIENT
 from claimcast.kernels import kernel
@@ -34,11 +35,12 @@ class SightingFinder:
     def __init__(self, claims: Timeline, vocabulary: Vocabulary, windows: np.ndarray) -> None:
         self._claims, self._parent, self._windows = claims, vocabulary.parent, windows
         self._token_offsets, codes = claim_codes(claims.records)
-        self._tokens = vocabulary.tokens(codes)
+        distinct, numbers = numbered(codes)
+        self._tokens = vocabulary.tokens(distinct)[numbers]
 
     def find(self, rows: Rows, last_stay_start: np.ndarray) -> Sightings:
         claims = self._claims
-        room = 64 * len(rows) + len(self._parent)
+        room = 256 * len(rows) + len(self._parent)
         while True:
             found = np.empty(room, SIGHTING)
             counts = np.empty((room, len(self._windows)), np.int32)

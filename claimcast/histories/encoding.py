@@ -24,13 +24,17 @@ Words = tuple[np.ndarray, np.ndarray]
 def encode(tables: Tables) -> RecordSet:
     patient_ids = tables.patient_ids()
     names: dict[int, str] = {}
-    words = {
-        "patients": _attribute_words(tables),
-        "claims": _code_words(tables.claims, names),
-    }
     kinds = {}
     for kind, frame in tables:
         fields = np.zeros(frame.height, LAYOUTS[kind])
+        words = np.zeros(frame.height + 1, np.int64), np.zeros(0, np.int64)
+        if not frame.height:  # even with no rows, each call of Polars costs a worker time
+            kinds[kind] = Records(np.zeros(0, np.int32), np.zeros(0, np.int32), fields, *words)
+            continue
+        if kind == "patients":
+            words = _attribute_words(tables)
+        elif kind == "claims":
+            words = _code_words(frame, names)
         for name, column in _content(kind, frame, names).items():
             fields[name] = column
         if STAMP in frame.columns:
@@ -42,10 +46,7 @@ def encode(tables: Tables) -> RecordSet:
                 frame.with_columns(known_date(kind))["received_date"]
             )
         patient = frame["patient_id"].cast(pl.Enum(patient_ids)).to_physical()
-        no_words = np.zeros(frame.height + 1, np.int64), np.zeros(0, np.int64)
-        kinds[kind] = Records(
-            patient.to_numpy().astype(np.int32), received, fields, *words.get(kind, no_words)
-        )
+        kinds[kind] = Records(patient.to_numpy().astype(np.int32), received, fields, *words)
     return RecordSet(patient_ids.to_list(), kinds, tables.tracks_coverage, names)
 
 
@@ -77,17 +78,21 @@ def _content(kind: str, frame: pl.DataFrame, names: dict[int, str]) -> dict[str,
         "type": _choice(frame["claim_type"], CLAIM_TYPES),
         "action": _choice(frame["action"], ACTIONS),
         "admit": _choice(frame["admit_type"], ADMIT_TYPES),
-        "discharge": (frame["discharge_status"].cast(pl.Int8) + 1).fill_null(0).to_numpy(),
-        "paid": frame["paid"].fill_null(0).to_numpy(),
+        "discharge": _filled(frame["discharge_status"].cast(pl.Int8) + 1, 0),
+        "paid": _filled(frame["paid"], 0),
     }
 
 
 def _days(dates: pl.Series, missing: int = NEVER) -> np.ndarray:
-    return dates.cast(pl.Int32).fill_null(missing).to_numpy(writable=True)
+    return _filled(dates.to_physical(), missing).astype(np.int32)
+
+
+def _filled(numbers: pl.Series, missing: int) -> np.ndarray:
+    return (numbers.fill_null(missing) if numbers.null_count() else numbers).to_numpy()
 
 
 def _choice(values: pl.Series, choices: tuple[str, ...]) -> np.ndarray:
-    return (values.cast(pl.Enum(choices)).to_physical() + 1).fill_null(0).to_numpy()
+    return _filled(values.cast(pl.Enum(choices)).to_physical() + 1, 0)
 
 
 def _code_ids(texts: pl.Series, system: System, names: dict[int, str]) -> np.ndarray:
@@ -106,7 +111,9 @@ def _code_words(claims: pl.DataFrame, names: dict[int, str]) -> Words:
     def add(owner: np.ndarray, texts: pl.Series, second: np.ndarray, *systems: System) -> None:
         codes = np.empty(len(texts), np.int64)
         for system, chosen in zip(systems, (~second, second), strict=True):
-            codes[chosen] = _code_ids(texts.filter(chosen), system, names)
+            if chosen.any():
+                some = texts if chosen.all() else texts.filter(chosen)
+                codes[chosen] = _code_ids(some, system, names)
         owners.append(owner)
         ids.append(codes)
 
@@ -146,6 +153,8 @@ def _attribute_words(tables: Tables) -> Words:
 
 def hash_text(texts: pl.Series) -> np.ndarray:
     """A 64-bit hash that is the same in every release, unlike Polars' own. Null gives 0."""
+    if texts.null_count() == len(texts):
+        return np.zeros(len(texts), np.int64)
     texts = texts.fill_null("")
     raw = np.frombuffer(texts.str.join("").item().encode(), np.uint8)
     return _hash_ranges(raw, offsets_of(texts.str.len_bytes().to_numpy()))

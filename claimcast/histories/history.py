@@ -9,6 +9,7 @@ import numpy as np
 from claimcast.histories.encoding import encode
 from claimcast.histories.records import LAYOUTS, Records, RecordSet, gather_ranges, offsets_of
 from claimcast.histories.versions import claims_superseded_on, corrected_on
+from claimcast.kernels import kernel
 from claimcast.schemas.days import NEVER
 from claimcast.schemas.tables import Tables
 
@@ -129,6 +130,8 @@ def patient_day_keys(patient: np.ndarray, day: np.ndarray) -> np.ndarray:
 
 
 def _timeline(kind: str, records: Records, patients: int) -> Timeline:
+    if not len(records):
+        return Timeline(records, np.zeros(patients + 1, np.int64), *np.zeros((2, 0), np.int32))
     records = _distinct_in_order(kind, records)
     offsets = offsets_of(np.bincount(records.patient, minlength=patients))
     if kind == "claims":
@@ -155,15 +158,45 @@ def _coverage_corrected_on(spans: Records) -> np.ndarray:
 
 def _distinct_in_order(kind: str, records: Records) -> Records:
     """Drop repeats, keeping the earliest received, and sort by content alone."""
-    digests = records.digests()
     by_start = patient_day_keys(records.patient, records["start"])
-    end = records["end"] if kind in ("claims", "episodes") else np.zeros(len(records), np.int8)
-    order = np.lexsort((records.received, digests, end, by_start))
-    is_new = np.ones(len(order), bool)
-    is_new[1:] = (np.diff(digests[order]) != 0) | (np.diff(by_start[order]) != 0)
-    order = order[is_new]
+    end = records["end"] if kind in ("claims", "episodes") else records["start"]
+    ties = end.astype(np.int32), records.digests(), records.received.astype(np.int32)
+    order = _without_repeats(np.argsort(by_start), by_start, *ties)
     if kind == "patients":
         # The last one received is in force. On one day, the one that tells of a death.
         tells_of_death = records["death"][order] != NEVER
         order = order[np.lexsort((tells_of_death, records.received[order], records.patient[order]))]
     return records.take(order)
+
+
+@kernel
+def _without_repeats(
+    order: np.ndarray,
+    by_start: np.ndarray,
+    end: np.ndarray,
+    digests: np.ndarray,
+    received: np.ndarray,
+) -> np.ndarray:
+    """Sorts each of the ties in `order` by the other keys, and keeps the first of each digest."""
+    first = kept = 0
+    while first < len(order):
+        past = first + 1
+        while past < len(order) and by_start[order[past]] == by_start[order[first]]:
+            past += 1
+        gap = past - first
+        while gap > 1:  # Shell's sort: as a rule there are two or three
+            gap = max(gap * 4 // 9, 1)
+            for place in range(first + gap, past):
+                this, at = order[place], place
+                key = end[this], digests[this], received[this]
+                while at - gap >= first:
+                    other = order[at - gap]
+                    if (end[other], digests[other], received[other]) <= key:
+                        break
+                    order[at], at = other, at - gap
+                order[at] = this
+        for place in range(first, past):
+            if place == first or digests[order[place]] != digests[order[kept - 1]]:
+                order[kept], kept = order[place], kept + 1
+        first = past
+    return order[:kept]

@@ -13,6 +13,7 @@ from claimcast.schemas.tables import ACTIONS
 
 ORIGINAL = 1 + ACTIONS.index("original")
 VOID = 1 + ACTIONS.index("void")
+_ID_SLOTS = 4096
 
 
 def corrected_on(records: Records, *keys: np.ndarray) -> np.ndarray:
@@ -31,8 +32,28 @@ def corrected_on(records: Records, *keys: np.ndarray) -> np.ndarray:
 
 def claims_superseded_on(claims: Records, offsets: np.ndarray) -> np.ndarray:
     """The first day on which each claim version is not in force. A void never is."""
-    until = _supersede(offsets, claims.fields, claims.received, claims.digests())
+    until = np.full(len(claims), NEVER, np.int32)
+    linked = np.flatnonzero(_may_be_linked(offsets, claims.fields))
+    some = claims.take(linked)
+    until[linked] = _supersede(
+        np.unique(np.searchsorted(linked, offsets)), some.fields, some.received, some.digests()
+    )
     return np.where(claims["action"] == VOID, claims.received, until)
+
+
+@kernel
+def _may_be_linked(offsets: np.ndarray, claims: np.ndarray) -> np.ndarray:
+    """False for most of the versions whose ids no other version of their patient has."""
+    linked = np.zeros(len(claims), np.bool_)
+    last_named_by = np.full(_ID_SLOTS, -1)  # ids are hashes, and may share a slot
+    for patient in range(len(offsets) - 1):
+        for version in range(offsets[patient], offsets[patient + 1]):
+            for id_ in (claims[version]["claim"], claims[version]["replaces"]):
+                if id_:
+                    other, last_named_by[id_ % _ID_SLOTS] = last_named_by[id_ % _ID_SLOTS], version
+                    if other >= offsets[patient]:
+                        linked[other] = linked[version] = True
+    return linked
 
 
 @kernel

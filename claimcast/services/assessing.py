@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from itertools import cycle, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ _DECIMALS = 8
 _MARKED: dict[bytes, Failure] = {TOO_LONG: "history_too_long", LOST: "history_lost"}
 _STATUSES: tuple[Any, ...] = STATUS_NAMES
 _TIERS: tuple[Any, ...] = (*TIERS, None)  # -1 is none
+_NOT_AT_RISK = [None if name == "at_risk" else EpisodeRisk(name) for name in _STATUSES]
+_NONE = np.array(None)
 
 
 class Assessment(NamedTuple):
@@ -32,10 +35,11 @@ class Assessment(NamedTuple):
     labs: dict[str, LabOutlook]
     error: Failure | None = None
     corrections: int = 0
-    filters: dict[str, str] | None = None  # attributes and flags, for the worklist; never published
+    # Attributes and flags, for the worklist. It is never published, and so stays last.
+    filters: dict[str, str] | None = None
 
     def published(self) -> dict[str, Any]:
-        return {name: value for name, value in self._asdict().items() if name != "filters"}
+        return dict(zip(self._fields[:-1], self, strict=False))
 
 
 def failed(model: Model, why: Failure) -> Assessment:
@@ -94,39 +98,34 @@ def _assess(
 
 
 def _episode_risks(scores: Scores, horizons: tuple[int, ...]) -> list[EpisodeRisk]:
-    risks = [EpisodeRisk(_STATUSES[status]) for status in scores.status.tolist()]
+    """Built a column at a time, with `map`: a loop over the rows takes twice as long."""
     at_risk = np.flatnonzero(scores.status == Status.AT_RISK)
+    rows = at_risk.tolist()
 
     def listed(values: np.ndarray, decimals: int = _DECIMALS) -> list[Any]:
-        chosen = values[at_risk].astype(np.float64).round(decimals)
-        return np.where(np.isnan(chosen), None, chosen).tolist()  # type: ignore[call-overload]
+        chosen = values[at_risk].round(decimals).ravel()
+        empty = np.isnan(chosen)
+        return (np.where(empty, _NONE, chosen) if empty.any() else chosen).tolist()
 
-    names, step_ends = [str(days) for days in horizons], [int(day) for day in scores.step_ends]
-    for row, risk, hazard, incidence, expected_days, tier, total, count, frailty in zip(
-        at_risk.tolist(),
-        listed(scores.risk),
-        listed(scores.hazard, _DECIMALS + 2),
-        listed(scores.incidence),
+    def by_row(items: list[Any], values: np.ndarray) -> list[list[Any]]:
+        """Without each row's last items, whose values the data cannot support."""
+        counts = (~np.isnan(values[at_risk])).sum(axis=1).tolist()
+        firsts = range(0, len(items), values.shape[1])
+        return [items[first : first + n] for first, n in zip(firsts, counts, strict=True)]
+
+    risks = list(zip(cycle(map(str, horizons)), listed(scores.risk), strict=False))
+    days, hazards = cycle(map(int, scores.step_ends)), listed(scores.hazard, _DECIMALS + 2)
+    steps = list(map(Step, days, hazards, listed(scores.incidence)))
+    made = map(
+        EpisodeRisk,
+        repeat(_STATUSES[Status.AT_RISK]),
+        map(dict, by_row(risks, scores.risk)),
+        by_row(steps, scores.incidence),
         listed(scores.expected_days, 6),
-        scores.tier[at_risk].tolist(),
+        [_TIERS[tier] for tier in scores.tier[at_risk].tolist()],
         listed(scores.score),
+        [scores.reasons[row] for row in rows],
         listed(scores.expected_count),
         listed(scores.frailty),
-        strict=True,
-    ):
-        risks[row] = EpisodeRisk(
-            "at_risk",
-            {name: value for name, value in zip(names, risk, strict=True) if value is not None},
-            [
-                Step(*step)
-                for step in zip(step_ends, hazard, incidence, strict=True)
-                if None not in step
-            ],
-            expected_days,
-            _TIERS[tier],
-            total,
-            scores.reasons[row],
-            count,
-            frailty,
-        )
-    return risks
+    )
+    return [_NOT_AT_RISK[status] or next(made) for status in scores.status.tolist()]
