@@ -23,23 +23,36 @@ class Chart(NamedTuple):
     lines: dict[str, str]  # an SVG path by the name of its style
     bars: Sequence[tuple[float, float, float]] = ()  # left, top and width
     marks: Sequence[float] = ()
+    dots: Sequence[tuple[float, float]] = ()
 
 
-class _Scale:
-    def __init__(self, first: float, last: float, values: Sequence[float] | np.ndarray) -> None:
+class Scale:
+    """From zero, in percent. With `as_results`, around the values, as plain numbers."""
+
+    def __init__(
+        self,
+        first: float,
+        last: float,
+        values: Sequence[float] | np.ndarray,
+        as_results: bool = False,
+    ) -> None:
         self._first, self._width = first, max(last - first, 1)
-        highest = max(float(np.nanmax(values)), 1e-5)
-        power = 10.0 ** math.floor(math.log10(highest / 4))
-        step = next(power * n for n in (1, 2, 5, 10) if 4 * power * n >= highest)
-        count = math.ceil(highest / step)
-        self._top = step * count
-        self.y_ticks = [(self.y(step * n), f"{100 * step * n:.3g}%") for n in range(count + 1)]
+        lowest = float(np.nanmin(values)) if as_results else 0.0
+        spread = max(float(np.nanmax(values)) - lowest, 1e-5)
+        power = 10.0 ** math.floor(math.log10(spread / 4))
+        step = next(power * n for n in (1, 2, 5, 10) if 4 * power * n >= spread)
+        steps = range(math.floor(lowest / step), math.ceil((lowest + spread) / step) + 1)
+        self._bottom, self._height = step * steps[0], step * (len(steps) - 1)
+        self.y_ticks = [
+            (self.y(step * n), f"{step * n:.6g}" if as_results else f"{100 * step * n:.3g}%")
+            for n in steps
+        ]
 
     def x(self, value: float) -> float:
         return round(LEFT + (RIGHT - LEFT) * (value - self._first) / self._width, 1)
 
     def y(self, value: float) -> float:
-        return round(BOTTOM - (BOTTOM - TOP) * value / self._top, 1)
+        return round(BOTTOM - (BOTTOM - TOP) * (value - self._bottom) / self._height, 1)
 
     def path(self, xs: Sequence[float] | np.ndarray, ys: Sequence[float] | np.ndarray) -> str:
         """With a gap wherever there is no value."""
@@ -62,7 +75,7 @@ def risk_curve(steps: Sequence[Step], population: dict[int, float]) -> Chart | N
         return None
     days, own = [0, *(step.day for step in steps)], [0, *(step.incidence for step in steps)]
     usual = [0, *(population.get(day, math.nan) for day in days[1:])]
-    scale = _Scale(0, days[-1], own + usual)
+    scale = Scale(0, days[-1], own + usual)
     summary = f"{words.percent(own[-1])} within {words.horizon(days[-1])}"
     if not math.isnan(usual[-1]):
         summary += f", against {words.percent(usual[-1])} for the average patient at risk"
@@ -84,7 +97,7 @@ def hazard_by_week(course: Course) -> Chart | None:
     if not len(positive):
         return None
     chances = -np.expm1(-course.weekly_hazard[: positive[-1] + 1])
-    scale = _Scale(0, len(chances), chances)
+    scale = Scale(0, len(chances), chances)
     width = scale.x(1) - scale.x(0)
     return Chart(
         f"Highest in week {chances.argmax() + 1}, at {words.percent(chances.max())}.",
@@ -103,7 +116,7 @@ def movement(course: Course) -> Chart | None:
     days, risk = course.days, course.risk
     if np.isnan(risk).all():
         return None
-    scale = _Scale(days[0], days[-1], risk)
+    scale = Scale(days[0], days[-1], risk)
     changes = np.nan_to_num(np.diff(risk, prepend=np.nan))
     summary = "It has not moved."
     if changes[at := int(np.abs(changes).argmax())]:

@@ -8,6 +8,7 @@ import numpy as np
 from claimcast.histories.history import Histories, Rows
 from claimcast.histories.packing import unpack
 from claimcast.lists import marks
+from claimcast.models.lab_outlook import lab_courses
 from claimcast.models.model import Model
 from claimcast.schemas.alerts import Alert, Withdrawal
 from claimcast.schemas.days import to_date, to_day
@@ -18,6 +19,7 @@ from claimcast.services.stores.base import LOST, TOO_LONG, digest_of
 from claimcast.services.stores.worklist import Contact
 from claimcast.services.web import charts, listing, looking_back, timeline
 from claimcast.services.web.contacts import contact_of
+from claimcast.services.web.lab_charts import lab_chart
 from claimcast.services.web.site import Site
 
 
@@ -37,6 +39,7 @@ class Portrait:
     curve: charts.Chart | None = None
     weeks: charts.Chart | None = None
     movement: charts.Chart | None = None
+    labs: dict[str, tuple[str, charts.Chart]] = field(default_factory=dict)  # with its label
     has_history: bool = False
     claims: list[timeline.Claim] = field(default_factory=list)
     claim_count: int = 0
@@ -89,6 +92,8 @@ def _add_history(portrait: Portrait, model: Model, histories: Histories, earlies
         born, last = to_date(facts["start"]), to_date(min(facts["death"], day))
         portrait.age = last.year - born.year - ((last.month, last.day) < (born.month, born.day))
         portrait.sex = (None, *SEXES)[facts["sex"]]
+    for lab in lab_courses(model, histories, day) if day >= earliest else ():
+        portrait.labs[lab.name] = lab.label, lab_chart(lab, day)
     if portrait.horizon and day >= earliest:
         course = looking_back.course(
             model, histories, portrait.episode, portrait.horizon, earliest, day

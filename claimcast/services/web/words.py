@@ -3,6 +3,7 @@
 import math
 from datetime import date
 
+from claimcast.models.labels import in_words
 from claimcast.schemas.definitions import Episode
 
 NOT_SCORED = {
@@ -30,7 +31,6 @@ FAILURES = {
     "scoring_failed": "Scoring failed. It is tried again with their next claim, or tomorrow.",
     "update_too_large": "The result was too large to publish.",
 }
-_TITLES = {"ed_visit": "Emergency visit", "myocardial_infarction": "Heart attack"}
 
 
 def not_scored(status: str, definition: Episode) -> str:
@@ -38,9 +38,9 @@ def not_scored(status: str, definition: Episode) -> str:
         return NOT_SCORED[status]
     limits = ["for patients who meet its criteria"] if definition.eligible else []
     if definition.after and definition.within_days:
-        anchor = "hospital stay" if definition.after == "admission" else title(definition.after)
+        anchor = "hospital stay" if definition.after == "admission" else in_words(definition.after)
         window = horizon(definition.within_days)
-        limits.append(f"for {window} after each {anchor.lower()}, or until it happens")
+        limits.append(f"for {window} after each {anchor}, or until it happens")
     return f"This is scored only {' and '.join(limits)}." if limits else NOT_SCORED[status]
 
 
@@ -48,8 +48,8 @@ def expected_count(count: float, days: int | str) -> str:
     within = f"within {horizon(days)}, counting repeats"
     if count >= 0.995:
         return f"Expect about {count:.{int(count < 9.95)}f} {within}."
-    number = f"about {100 * count:.0f}" if count > 0.005 else "fewer than 1"
-    return f"Among 100 such patients, expect {number} {within}."
+    among = f"about {100 * count:.0f}" if count > 0.005 else "fewer than 1"
+    return f"Among 100 such patients, expect {among} of these {within}."
 
 
 def frailty(times: float) -> str:
@@ -67,6 +67,10 @@ def percent(risk: float) -> str:
     if risk >= 0.995:
         return ">99%"
     return f"{risk:.1%}" if risk < 0.0995 else f"{risk:.0%}"
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def factor(weight: float) -> str:
@@ -89,7 +93,7 @@ def day(when: date) -> str:
 
 
 def title(name: str) -> str:
-    return _TITLES.get(name) or sentence(name.replace("_", " "))
+    return sentence(in_words(name))
 
 
 def sentence(text: str) -> str:

@@ -11,7 +11,7 @@ import pytest
 from claimcast.schemas.days import to_date
 from claimcast.schemas.updates import EpisodeRisk, Step
 from claimcast.services.stores.base import LOST
-from claimcast.services.web import users, words
+from claimcast.services.web import charts, users, words
 from claimcast.services.web.listing import median_days
 from claimcast.services.web.portrait import portrait_of
 from tests.services.harness import claim, event
@@ -177,6 +177,52 @@ def test_the_page_says_why_somebody_is_not_scored(empty):
         "lost": "damaged or missing",
     }.items():
         assert why in text_of(client.get("/patient", params={"id": id_, "episode": CATARACT}))
+
+
+def test_a_lab_is_drawn_with_the_forecast_that_is_served(empty):
+    for ago, value in ((700, 52), (360, 44), (30, 37)):
+        when = to_date(empty.today - ago)
+        result = event("observation", "p", date=when, received_date=when, code="egfr", value=value)
+        empty.post(*patient("p"), result)
+    (_, chart), served = portrait_of(empty.site, "p", None, None).labs["egfr"], empty.get(path("p"))
+    low, middle, high = (
+        words.number(served["labs"]["egfr"][n]) for n in ("low", "forecast", "high")
+    )
+    assert [row[1:] for row in chart.table[1:]] == [
+        (middle, f"{low} to {high}"),
+        *((value, "") for value in ("37", "44", "52")),
+    ]
+    heights = [y for _, y in chart.dots]
+    assert charts.TOP <= heights[0] < heights[1] < heights[2] <= charts.BOTTOM
+    assert chart.summary in text_of(empty.signed_in()[0].get("/patient?id=p"))
+
+
+def test_repeats_windows_and_flags_are_told_with_their_episodes(empty):
+    empty.post(*patient("p"), eye_exam("p", empty.today - 40))
+    client, _ = empty.signed_in()
+
+    def page(episode):
+        return text_of(client.get("/patient", params={"id": "p", "episode": episode}))
+
+    count = empty.get(path("p"))["episodes"]["admission"]["expected_count"]
+    assert words.expected_count(count, 365) in page("admission")
+    assert "for 30 days after each hospital stay" in page("readmission")
+    assert "No kidney care" in page("dialysis_start")
+    assert not re.search("No kidney care|counting repeats", page("readmission"))
+
+
+def test_counts_in_words():
+    assert [
+        words.expected_count(count, 365).partition(" within")[0]
+        for count in (0.004, 0.35, 1.44, 12.2)
+    ] == [
+        "Among 100 such patients, expect fewer than 1 of these",
+        "Among 100 such patients, expect about 35 of these",
+        "Expect about 1.4",
+        "Expect about 12",
+    ]
+    assert "less often than" in words.frailty(0.5)
+    assert "about 2.3 times as often as" in words.frailty(2.31)
 
 
 def test_every_page_of_a_cohort_renders(unchanging, cohort, model):
