@@ -12,7 +12,7 @@ import polars as pl
 from claimcast.api.forecasting import forecasting
 from claimcast.api.inputs import Data, ModelSource, as_model
 from claimcast.errors import ClaimcastError
-from claimcast.lists.making import part_of_list
+from claimcast.lists.making import joined, part_of_list
 from claimcast.lists.plans import Plan, plan_of, with_lists
 from claimcast.schemas.lists import group_key
 
@@ -30,13 +30,14 @@ def call_list(
     *,
     lists: Path | str | None = None,
     capacity: int | None = None,
+    dask: str | None = None,
 ) -> "pd.DataFrame":
     """The patients on a named list, group by group, and highest risk first in each.
 
     `lists` is a TOML file that changes or adds lists. `capacity` is that of each group which the
     list does not give one of its own.
     """
-    return list_frame(name, data, model, as_of, lists, capacity).to_pandas()
+    return list_frame(name, data, model, as_of, lists, capacity, dask).to_pandas()
 
 
 def list_frame(
@@ -46,6 +47,7 @@ def list_frame(
     as_of: date | str | None,
     lists: Path | str | None,
     capacity: int | None,
+    dask: str | None,
 ) -> pl.DataFrame:
     model = as_model(model)
     plan = plan_of(model, with_lists(model.config, lists), name)
@@ -53,10 +55,9 @@ def list_frame(
         if capacity < 0:
             raise ClaimcastError("A capacity cannot be below 0.")
         plan = replace(plan, capacity=capacity)
-    with forecasting(data, model, as_of) as forecast:
-        parts = list(forecast.each(partial(part_of_list, model, plan)))
-    chosen = plan.choose(pl.concat([part for part, _ in parts]))
-    _note(plan, chosen, {group for _, groups in parts for group in groups}, forecast.as_of)
+    with forecasting(data, model, as_of, dask) as forecast:
+        chosen, groups = joined(plan, forecast.each(partial(part_of_list, model, plan)))
+    _note(plan, chosen, groups, forecast.as_of)
     group = pl.col("group").replace("", None)
     listed = chosen.sort(group.str.to_lowercase(), "place", nulls_last=True).select(
         "patient_id",
@@ -72,7 +73,7 @@ def list_frame(
 
 
 def _note(plan: Plan, chosen: pl.DataFrame, groups: set[str], as_of: date) -> None:
-    logger.info("As of %s: %s", as_of, plan.in_words())
+    logger.info("As of %s, for %s: %s", as_of, plan.episode, plan.in_words())
     if plan.group_by and groups <= {""}:
         logger.warning("No patient has a %s, so all are in one group.", plan.group_by)
     if unknown := plan.unknown_groups(groups):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from claimcast.cli.options import Data, ModelFolder, date_option
+from claimcast.cli.options import DaskAddress, Data, ModelFolder, date_option
 
 app = typer.Typer()
 
@@ -36,12 +36,13 @@ def call_list(
         int | None,
         typer.Option(metavar="N", min=0, help="For each group that has none of its own."),
     ] = None,
+    dask: DaskAddress = None,
 ) -> None:
     """Write a call list: whom each team should call first."""
     from claimcast.api.call_lists import list_frame
     from claimcast.formats.outputs import check_output_path, write_frame
 
     check_output_path(out, source=data)
-    listed = list_frame(name, data, model, as_of, lists, capacity)
+    listed = list_frame(name, data, model, as_of, lists, capacity, dask)
     write_frame(listed, out)
     print(f"{listed.height:,} on the list, in {out}")

@@ -1,5 +1,7 @@
 """A list from histories, a part at a time."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 
@@ -11,10 +13,21 @@ from claimcast.models.prediction_tables import reasons_as_text
 from claimcast.models.scoring import score, score_in_chunks
 from claimcast.schemas.status import TIERS
 
+Part = tuple[pl.DataFrame, set[str]]
 
-def part_of_list(
-    model: Model, plan: Plan, histories: Histories, rows: Rows
-) -> tuple[pl.DataFrame, set[str]]:
+
+def joined(plan: Plan, parts: Iterable[Part]) -> Part:
+    """Those who no longer fit are dropped whenever the newcomers outnumber those kept."""
+    frames, groups = [], set()
+    for frame, own in parts:
+        frames.append(frame)
+        groups |= own
+        if sum(map(len, frames)) > 2 * len(frames[0]):
+            frames = [plan.choose(pl.concat(frames))]
+    return plan.choose(pl.concat(frames)), groups
+
+
+def part_of_list(model: Model, plan: Plan, histories: Histories, rows: Rows) -> Part:
     """The list as if these rows were everybody, and the groups that the rows are in."""
     groups = [own.get(plan.group_by, "") for own in histories.attributes(rows)]
     flagged = np.flatnonzero(flags_on(model.config, plan.flags, histories, rows).all(axis=1))

@@ -12,9 +12,10 @@ import numpy as np
 
 from claimcast.histories.criteria import CriteriaFinder
 from claimcast.histories.history import Histories, Rows
-from claimcast.histories.standing import StandingFinder
+from claimcast.histories.standing import Standing, StandingFinder
 from claimcast.schemas.codes import System, code_id
 from claimcast.schemas.config import Config, Output
+from claimcast.schemas.criteria import Criteria
 from claimcast.schemas.names import plain_name
 from claimcast.schemas.sensitive import is_sensitive
 
@@ -24,22 +25,29 @@ _FLAG, _LACK = "flag:", "no:"
 def flags_on(config: Config, names: Sequence[str], histories: Histories, rows: Rows) -> np.ndarray:
     """[row, flag], as of each row's day."""
     wanted = [config.flags[name] for name in names]
-    if not wanted:
-        return np.zeros((len(rows), 0), bool)
     if not any(criteria.episodes for criteria in wanted):
         config = Config(stays=config.stays)  # finding episodes is most of a standing's cost
-    standing, finder = StandingFinder(histories, config).on(rows), CriteriaFinder(histories, wanted)
+    return _raised(wanted, histories, StandingFinder(histories, config).on(rows))
+
+
+def _raised(wanted: Sequence[Criteria], histories: Histories, standing: Standing) -> np.ndarray:
+    if not wanted:
+        return np.zeros((len(standing.rows), 0), bool)
+    finder = CriteriaFinder(histories, wanted)
     return np.column_stack([finder.met(criteria, standing) for criteria in wanted])
 
 
 def filters_on(
-    config: Config, histories: Histories, rows: Rows, attributes: Sequence[Mapping[str, str]]
+    config: Config,
+    histories: Histories,
+    standing: Standing,
+    attributes: Sequence[Mapping[str, str]],
 ) -> list[dict[str, str]]:
     """What the worklist may filter each row by: its attributes and its marks."""
     output, flags = config.output, [_FLAG + name for name in config.flags]
     hidden = {name for name in set().union(*attributes) if not may_show(output, name)}
     lacks = [(name, _LACK + name) for name in groupings(config)]
-    raised = flags_on(config, list(config.flags), histories, rows).tolist()
+    raised = _raised(list(config.flags.values()), histories, standing).tolist()
     return [
         {name: value for name, value in own.items() if name not in hidden}
         | {mark: "" for name, mark in lacks if name not in own}

@@ -2,6 +2,7 @@ import pytest
 
 from claimcast.formats.config_file import read_config
 from claimcast.histories.history import Rows
+from claimcast.histories.standing import StandingFinder
 from claimcast.lists.marks import filters_on, flags_on
 from tests.building import CONFIG, ZERO, claim, covered, histories, patient, result, stay
 
@@ -51,7 +52,8 @@ def test_the_index_gets_flags_and_the_lack_of_a_team_but_nothing_sensitive():
         claim(0, id="a", **VISIT),
     )
     rows = known.known_on(ZERO)
-    assert filters_on(CONFIG, known, rows, known.attributes(rows)) == [
+    standing = StandingFinder(known, CONFIG).on(rows)
+    assert filters_on(CONFIG, known, standing, known.attributes(rows)) == [
         {"care_team": "Elm"},
         {"no:care_team": "", "flag:no_kidney_care": ""},
     ]

@@ -6,13 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from claimcast.errors import ClaimcastError
+from claimcast.lists.making import joined
 from claimcast.lists.plans import CANDIDATE, Plan, plan_of, with_lists
 
 PLAN = Plan("mine", "admission", 365, 0.2, (), "care_team", 2, {"elm": 1, "oak": 0})
 GROUPS = st.sampled_from(["Elm", "elm", "Oak", "Ash", ""])
 
 
-@given(st.lists(st.tuples(GROUPS, st.sampled_from([0.1, 0.2, 0.3, 0.4]))), st.integers(0, 9))
+@given(st.lists(st.tuples(GROUPS, st.sampled_from([0.1, 0.2, 0.3, 0.4]))), st.integers(1, 9))
 def test_choosing_whole_or_in_parts_matches_a_plain_loop(drawn, cut):
     rows = [(f"p{number}", *each) for number, each in enumerate(drawn)]
     expected, taken = [], dict.fromkeys(["elm", "oak", "ash", ""], 0)
@@ -22,8 +23,8 @@ def test_choosing_whole_or_in_parts_matches_a_plain_loop(drawn, cut):
             expected.append((id_, group, risk, taken[group.lower()]))
     frame = pl.DataFrame(rows, CANDIDATE, orient="row")
     assert PLAN.choose(frame).rows() == expected
-    parts = pl.concat([PLAN.choose(frame[:cut]), PLAN.choose(frame[cut:])])
-    assert PLAN.choose(parts).rows() == expected
+    parts = [(PLAN.choose(part), set()) for part in (frame[:1], frame[1:cut], frame[cut:])]
+    assert joined(PLAN, parts)[0].rows() == expected
 
 
 @pytest.fixture
