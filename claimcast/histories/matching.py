@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from claimcast.histories.distinct import numbered
 from claimcast.histories.records import Records
 from claimcast.schemas.codes import SYSTEM_SHIFT, System, code_id, normalise
 from claimcast.schemas.sections import CodeSet
@@ -43,10 +44,10 @@ class CodeMatches:
         distinct = tuple(dict.fromkeys(sets))
         firsts, member = _pieces(distinct)
         self._claims, self._member = claims, dict(zip(distinct, member, strict=True))
-        words = claims.words if distinct else claims.words[:0]
-        piece = np.searchsorted(firsts[1:], words, side="right")
-        self._found = np.flatnonzero(member.any(axis=0)[piece])
-        self._piece = piece[self._found]
+        codes, numbers = claims.numbered_words if distinct else numbered(claims.words[:0])
+        piece = np.searchsorted(firsts[1:], codes, side="right")
+        self._found = np.flatnonzero(member.any(axis=0)[piece][numbers])
+        self._piece = piece[numbers[self._found]]
         self._owner = np.searchsorted(claims.word_offsets, self._found, side="right") - 1
 
     def claims(

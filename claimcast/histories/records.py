@@ -1,9 +1,11 @@
 """Records as NumPy columns: the form that files and stores are both turned into."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
+from claimcast.histories.distinct import numbered
 from claimcast.kernels import kernel
 
 # A record's content. Each layout fills whole 64-bit words, and each is stored: never change one
@@ -57,6 +59,11 @@ class Records:
     def digests(self) -> np.ndarray:
         """A hash of each record's content."""
         return _digests(self.field_words(), self.word_offsets, self.words)
+
+    @cached_property
+    def numbered_words(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct words, and each word's position among them."""
+        return numbered(self.words)
 
     def word_owners(self) -> np.ndarray:
         """The record that each word belongs to."""

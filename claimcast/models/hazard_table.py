@@ -35,11 +35,15 @@ class HazardTable:
     incidence: np.ndarray  # [row, day]
     expected_days: np.ndarray
 
+    def incidence_on(self, days: Sequence[int]) -> np.ndarray:
+        # `take` keeps a row's values side by side, so a sum over them rounds alike in any batch.
+        return self.incidence.take(np.searchsorted(self.days, days), axis=1)
+
     def on_steps(self, ends: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """The mean hazard a day within each step, and the incidence at its end."""
         at = np.searchsorted(self.days, ends)
         within = np.diff(self.cumulative_hazard[:, at], prepend=0, axis=1)
-        return within / np.diff(ends, prepend=0), self.incidence[:, at]
+        return within / np.diff(ends, prepend=0), self.incidence_on(ends)
 
 
 def hazard_table(

@@ -58,74 +58,88 @@ def score_in_chunks(
 ) -> Iterator[tuple[Rows, dict[str, Scores]]]:
     standing_finder = StandingFinder(histories, model.config)
     builder = FeatureBuilder(model.features, histories)
-    steps = tuple(step_ends or model.config.output.step_ends)
     starts = range(0, max(len(rows), 1), CHUNK_ROWS)
     for start in track(starts, "Scoring") if len(starts) > 1 else starts:
         standing = standing_finder.on(rows[start : start + CHUNK_ROWS])
-        yield standing.rows, _score_chunk(model, builder, standing, reasons, steps)
+        yield standing.rows, score_standing(model, builder, standing, reasons, step_ends)
 
 
-def _score_chunk(
-    model: Model, builder: FeatureBuilder, standing: Standing, reasons: bool, steps: tuple[int, ...]
+def score_standing(
+    model: Model,
+    builder: FeatureBuilder,
+    standing: Standing,
+    reasons: bool = True,
+    step_ends: Sequence[int] | None = None,
 ) -> dict[str, Scores]:
+    """All the rows at once, so for a few thousand at most."""
     batch = builder.batch(standing)
     explainer = Explainer(model, batch) if reasons and model.config.output.reasons else None
     covariates = death_covariates(standing, model.mortality(batch.matrix))
-    at_risk = {name: standing.status[name] == Status.AT_RISK for name in model.episodes}
     hazards = {}
     for name, episode in model.episodes.items():
         # No hazard at all for those who are not at risk.
-        eta = episode.log_hazard(batch.matrix, only=at_risk[name])
+        eta = episode.log_hazard(batch.matrix, only=standing.status[name] == Status.AT_RISK)
         hazards[name] = CauseHazard(eta, stretch_of_day(episode.stretch_ends), episode.baseline)
     hazards = nested(hazards, model.config)
 
-    horizons = model.config.output.horizons
-    own_steps = model.config.output.step_ends
-    days = sorted({*steps, *own_steps})
-    results = {}
+    steps, results = tuple(step_ends or model.config.output.step_ends), {}
     for name, episode in model.episodes.items():
-        definition, chosen = model.config.episodes[name], at_risk[name]
         death_eta = death_log_hazard(episode.death.coefficients, covariates)
         death = CauseHazard(death_eta, np.zeros(len(episode.baseline), int), episode.death.baseline)
         causes = [hazards[name], death]
         if model.config.training.first_episode:
             causes += [hazard for other, hazard in hazards.items() if other != name]
-        causes = [cause.of_rows(chosen) for cause in causes]
-        clock = standing.clock(definition)[chosen]
-        closes = definition.within_days == len(episode.baseline)
-        table = hazard_table(causes, clock, days, closes)
-
-        risk = _spread(chosen, table.incidence[:, np.searchsorted(days, horizons)])
-        hazard, incidence = (_spread(chosen, values) for values in table.on_steps(steps))
-        overall, mix = overall_score(causes[0], clock)
-        frailty = count = np.full(len(overall), np.nan)
-        of_repeats = np.zeros((len(overall), 0))
-        if episode.frailty:
-            spells = past_spells(standing, name, definition, model.features.lookback_days)
-            frailty, rise = (each[chosen] for each in episode.frailty.of(standing, spells))
-            curve = table.incidence[:, np.searchsorted(days, own_steps)]
-            of_repeats = repeat_covariates(overall, curve[:, -1], frailty, rise, causes[1].eta)
-            if episode.repeats:
-                count = episode.repeats.count(curve, of_repeats)
-        results[name] = Scores(
-            step_ends=steps,
-            status=standing.status[name],
-            risk=risk,
-            hazard=hazard,
-            incidence=incidence,
-            expected_days=_spread(chosen, table.expected_days),
-            tier=_tiers(longest_risk(risk), episode.tier_cuts),
-            score=_spread(chosen, overall),
-            frailty=_spread(chosen, frailty),
-            expected_count=_spread(chosen, count),
-            repeat_covariates=_spread(chosen, of_repeats),
-            reasons=explainer.reasons(episode.log_hazard, chosen, overall, mix)
-            if explainer
-            else [[]] * len(chosen),
-        )
+        results[name] = _score_episode(model, name, standing, causes, steps, explainer)
     hold_under_wholes({name: one.risk for name, one in results.items()}, model.config)
     hold_under_wholes({name: one.incidence for name, one in results.items()}, model.config)
     return results
+
+
+def _score_episode(
+    model: Model,
+    name: str,
+    standing: Standing,
+    causes: list[CauseHazard],
+    steps: tuple[int, ...],
+    explainer: Explainer | None,
+) -> Scores:
+    """`causes` are the episode, death, and any others that compete."""
+    episode, definition = model.episodes[name], model.config.episodes[name]
+    horizons, own_steps = model.config.output.horizons, model.config.output.step_ends
+    chosen, days = standing.status[name] == Status.AT_RISK, sorted({*steps, *own_steps})
+    causes = [cause.of_rows(chosen) for cause in causes]
+    clock = standing.clock(definition)[chosen]
+    closes = definition.within_days == len(episode.baseline)
+    table = hazard_table(causes, clock, days, closes)
+
+    risk = _spread(chosen, table.incidence_on(horizons))
+    hazard, incidence = (_spread(chosen, values) for values in table.on_steps(steps))
+    overall, mix = overall_score(causes[0], clock)
+    frailty = count = np.full(len(overall), np.nan)
+    of_repeats = np.zeros((len(overall), 0))
+    if episode.frailty:
+        spells = past_spells(standing, name, definition, model.features.lookback_days)
+        frailty, rise = (each[chosen] for each in episode.frailty.of(standing, spells))
+        curve = table.incidence_on(own_steps)
+        of_repeats = repeat_covariates(overall, curve[:, -1], frailty, rise, causes[1].eta)
+        if episode.repeats:
+            count = episode.repeats.count(curve, of_repeats)
+    return Scores(
+        step_ends=steps,
+        status=standing.status[name],
+        risk=risk,
+        hazard=hazard,
+        incidence=incidence,
+        expected_days=_spread(chosen, table.expected_days),
+        tier=_tiers(longest_risk(risk), episode.tier_cuts),
+        score=_spread(chosen, overall),
+        frailty=_spread(chosen, frailty),
+        expected_count=_spread(chosen, count),
+        repeat_covariates=_spread(chosen, of_repeats),
+        reasons=explainer.reasons(episode.log_hazard, chosen, overall, mix)
+        if explainer and len(overall)
+        else [[]] * len(chosen),
+    )
 
 
 def longest_risk(risk: np.ndarray) -> np.ndarray:

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from claimcast.features.builder import FeatureBuilder
 from claimcast.histories.history import Histories
 from claimcast.histories.packing import unpack
+from claimcast.histories.standing import StandingFinder
 from claimcast.lists.marks import filters_on
 from claimcast.models.lab_outlook import lab_outlooks
 from claimcast.models.model import Model
-from claimcast.models.scoring import Scores, score
+from claimcast.models.scoring import Scores, score_standing
 from claimcast.schemas.status import STATUS_NAMES, TIERS, Status
 from claimcast.schemas.updates import EpisodeRisk, Failure, LabOutlook, Step
 from claimcast.services.logs import UNEXPECTED, fault
@@ -79,11 +81,12 @@ def _assess(
     if not len(rows):
         return {}
     output = model.config.output
-    scores = score(model, histories, rows)
+    standing = StandingFinder(histories, model.config).on(rows)
+    scores = score_standing(model, FeatureBuilder(model.features, histories), standing)
     risks = {name: _episode_risks(each, output.horizons) for name, each in scores.items()}
-    labs = lab_outlooks(model, histories, rows, next(iter(scores.values())).status != Status.DEAD)
+    labs = lab_outlooks(model, histories, rows, standing.general_status != Status.DEAD)
     attributes = histories.attributes(rows)
-    filters = filters_on(model.config, histories, rows, attributes)
+    filters = filters_on(model.config, histories, standing, attributes)
     corrections = histories.corrections_by(day).tolist()
     return {
         histories.patient_ids[patient]: Assessment(

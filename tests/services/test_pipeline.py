@@ -149,14 +149,14 @@ def test_only_the_chosen_attributes_are_published(store, model, monkeypatch):
 
 
 def test_one_patients_failure_is_theirs_alone_and_its_text_is_not_logged(run, monkeypatch, caplog):
-    score = assessing.score
+    finder = assessing.StandingFinder
 
-    def failing(model, histories, rows):
+    def failing(histories, config):
         if "SECRET" in histories.patient_ids:
             raise ValueError("SECRET")
-        return score(model, histories, rows)
+        return finder(histories, config)
 
-    monkeypatch.setattr(assessing, "score", failing)
+    monkeypatch.setattr(assessing, "StandingFinder", failing)
     with caplog.at_level(logging.INFO):
         run.send(*member("a"), *member("SECRET"), *member("z"))
     assert (run.latest()["SECRET"]["error"], run.cataract("SECRET")["status"]) == (

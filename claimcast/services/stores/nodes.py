@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+import hiredis
 import redis
 from redis.crc import key_slot
 from redis.exceptions import AskError, MovedError, NoScriptError, TryAgainError
@@ -90,12 +91,22 @@ class Nodes:
             return client.info("server", "memory", "stats")
 
     def _exchange(self, client: Any, commands: list[Command], is_asking: bool) -> list[Any]:
-        pipeline = client.pipeline(transaction=False)
-        for command in commands:
-            if is_asking:
-                pipeline.execute_command("ASKING")
-            pipeline.execute_command(*command)
-        replies = pipeline.execute(raise_on_error=False)
+        """A pipeline, without redis-py's look at each argument in Python, which doubles its cost."""
+        if is_asking:
+            commands = [one for command in commands for one in (("ASKING",), command)]
+        connection, replies = client.connection_pool.get_connection(), []
+        try:
+            connection.send_packed_command([b"".join(map(hiredis.pack_command, commands))])
+            for name, *_ in commands:
+                try:
+                    replies.append(client.parse_response(connection, name))
+                except redis.ResponseError as refusal:
+                    replies.append(refusal)
+        except BaseException:
+            connection.disconnect()  # its next user must not get these replies
+            raise
+        finally:
+            client.connection_pool.release(connection)
         if any(isinstance(reply, NoScriptError) for reply in replies):
             client.script_load(self._script)  # a restarted or promoted node has none
         return replies[1::2] if is_asking else replies
