@@ -16,7 +16,7 @@ from claimcast.api.inputs import (
     with_supplied,
 )
 from claimcast.errors import ClaimcastError
-from claimcast.models import recalibration, training
+from claimcast.models import recalibration, training, transfer
 from claimcast.models.folder import check_destination, save_model
 from claimcast.models.model import Model
 from claimcast.schemas.config import Config
@@ -32,16 +32,20 @@ def train(
     config: ConfigSource = None,
     embeddings: Path | str | None = None,
     first_episode: bool = False,
+    start_from: ModelSource | None = None,
     dask: str | None = None,
 ) -> Model:
     """Fit a model, and save it in the folder `out` if one is given.
 
     `embeddings` is a GloVe or word2vec file to use in place of vectors trained on the data.
+    `start_from` is a model trained elsewhere, whose features and effects this one starts from.
     `dask` is the address of a Dask scheduler whose workers are to hold and work on the shards.
     """
     if out:
         check_destination(Path(out))
-    vectors = None
+    if start_from and embeddings:
+        raise ClaimcastError("--start-from uses that model's vectors. Leave --embeddings out.")
+    vectors, start = None, as_model(start_from) if start_from else None
     if embeddings:
         from claimcast.embeddings.pretrained import load_vectors
 
@@ -49,11 +53,17 @@ def train(
     settings = load_config(data, config)
     if first_episode:
         settings = settings.changed("training", first_episode=True)
+    if start:
+        settings = transfer.with_start(settings, start)
     names = [episodes] if isinstance(episodes, str) else episodes
     with opened(data, dask) as dataset:
         settings = with_supplied(settings, dataset)
         _check_attributes(settings, dataset)
-        model = training.train(dataset, settings, names, end_of(dataset, until), vectors)
+        end = end_of(dataset, until)
+        if start:
+            model = transfer.train_from(start, dataset, settings, names, end)
+        else:
+            model = training.train(dataset, settings, names, end, vectors)
     if out:
         save_model(model, out)
     return model

@@ -48,6 +48,10 @@ def train(
             "--first-episode", help="Model which episode comes next: each ends the others."
         ),
     ] = False,
+    start_from: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="For a small site: a model trained elsewhere."),
+    ] = None,
     dask: DaskAddress = None,
 ) -> None:
     """Fit a model for each episode."""
@@ -61,6 +65,7 @@ def train(
         config=config,
         embeddings=embeddings,
         first_episode=first_episode,
+        start_from=start_from,
         dask=dask,
     )
     print_model(model, out)

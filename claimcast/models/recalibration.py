@@ -66,7 +66,7 @@ def _refitted(
     days = min(episode.stretch_ends[-1], modelled_days(own, model.config, name))
     ends = stretch_ends(episode.stretch_ends, days)
     eta, covariates = features.reduced(
-        own.rows, partial(_apply, episode.log_hazard, model.mortality)
+        own.rows, partial(hazard_and_death_covariates, episode.log_hazard, model.mortality)
     )
     usable = own.outcomes.usable
     eta = eta[usable, : len(ends)]
@@ -82,7 +82,7 @@ def _refitted(
     )
 
 
-def _apply(
+def hazard_and_death_covariates(
     log_hazard: LogHazard, mortality: LogHazard, standing: Standing, x: sparse.csr_array
 ) -> tuple[np.ndarray, np.ndarray]:
     return log_hazard(x), death_covariates(standing, mortality(x))
