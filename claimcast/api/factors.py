@@ -1,8 +1,10 @@
 """An episode's risk factors, and their stability."""
 
+import logging
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from textwrap import shorten
 
 import pandas as pd
 
@@ -12,8 +14,12 @@ from claimcast.evaluation.risk_factors.ranking import rank_factors
 from claimcast.evaluation.risk_factors.study import prepare
 from claimcast.formats.outputs import check_output_path, write_frame
 
+logger = logging.getLogger(__name__)
+
 LEAST_RESAMPLES, MOST_RESAMPLES = 2, 1_000
-_PRINTED_FACTORS = 12
+_PRINTED_FACTORS, _PRINTED_WIDTH = 12, 44
+# Under this consistency, the top ten of two resamples share about half their factors at most.
+_LEAST_CONSISTENCY = 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,15 +32,15 @@ class RiskFactors:
     fits: pd.DataFrame  # by `graph`: held-out concordance, and the penalty
 
     def __str__(self) -> str:
-        top = self.factors.head(_PRINTED_FACTORS)
-        width = max([6, *map(len, top["factor"])])
+        top, width = self.factors.head(_PRINTED_FACTORS), _PRINTED_WIDTH
         lines = [
             self.heading,
             "",
             f"{'Factor':{width}}  Higher risk if   Hazard ratio per SD  Selected  In top 10",
             *(
-                f"{row.factor:{width}}  {row.higher_risk_if:15}  {row.hazard_ratio:.2f} "
-                f"({row.low:.2f} to {row.high:.2f})  {row.selected:8.0%}  {row.in_top_10:9.0%}"
+                f"{shorten(str(row.factor), width):{width}}  {row.higher_risk_if:15}  "
+                f"{row.hazard_ratio:.2f} ({row.low:.2f} to {row.high:.2f})  "
+                f"{row.selected:8.0%}  {row.in_top_10:9.0%}"
                 for row in top.itertuples()
             ),
             "",
@@ -42,7 +48,8 @@ class RiskFactors:
         for fit in self.fits.itertuples():
             lines.append(
                 f"{str(fit.graph).capitalize()} the feature graph: held-out concordance "
-                f"{fit.concordance:.3f} ({fit.low:.3f} to {fit.high:.3f})"
+                f"{fit.concordance:.3f} ({fit.low:.3f} to {fit.high:.3f}), "
+                f"{fit.factors_selected:.0f} factors selected"
             )
             lines += [
                 f"  top {row.list_size:<3} Jaccard {row.jaccard:.2f}, "
@@ -75,6 +82,12 @@ def risk_factors(
         settings = with_supplied(settings, dataset)
         study = prepare(dataset, settings, episode, horizon, end_of(dataset, until))
     ranking = rank_factors(study, resamples, settings.training.seed)
+    top_ten = ranking.stability.filter(graph="with", list_size=10)
+    if (top_ten["consistency"] < _LEAST_CONSISTENCY).any():
+        logger.warning(
+            "The top ten change much from one resample to the next. Trust only the factors that "
+            "are in nearly every top ten."
+        )
     if out is not None:
         write_frame(ranking.factors, out)
     heading = (

@@ -46,9 +46,8 @@ _MEASURES = {
 
 # The words for more, and for less, of one aspect of a factor.
 Sides = tuple[str, str]
-_PRESENT, _MORE = ("present", "absent"), ("more", "less")
+_PRESENT, _MORE, _BILLED = ("present", "absent"), ("more", "less"), ("billed more", "billed less")
 _SIDES = {
-    **dict.fromkeys(("has", "is"), _PRESENT),
     **dict.fromkeys(("last", "mean", "level", "forecast"), ("higher", "lower")),
     **dict.fromkeys(("trend", "slope"), ("rising", "falling")),
     "years": ("older", "younger"),
@@ -78,7 +77,7 @@ class Factors:
 class _Column:
     number: int
     name: str | None
-    sides: Sides = _PRESENT
+    sides: Sides = _BILLED
     sign: float = 1.0
     code: str = ""
 
@@ -143,6 +142,8 @@ def _ramp_columns(space: FeatureSpace, labels: Mapping[str, str]) -> Iterator[_C
 
 def _sides(ramp: Ramp) -> Sides:
     subject, _, aspect = ramp.measure.rpartition("/")
+    if aspect in ("has", "is"):
+        return _PRESENT
     if ramp.start == ramp.end:
         return "on record", "not on record"
     if subject.startswith("observation:") and aspect in ("count", "days_ago"):
