@@ -6,6 +6,8 @@ from math import ceil
 import numpy as np
 from scipy import sparse
 
+from claimcast.histories.records import offsets_of
+from claimcast.kernels import kernel
 from claimcast.models.log_hazard import SPLITS, Forest
 from claimcast.models.matrices import SparseRows
 from claimcast.models.stretches import Stretches
@@ -16,6 +18,7 @@ _LEARNING_RATE = 0.1
 _MOST_TREES = 400
 _CHECK_EVERY, _PATIENCE = 5, 30
 _ROW_SHARE, _FEATURE_SHARE = 0.6, 0.4
+_THRESHOLD_ROWS = 25_000
 _RIDGES = (5.0, 15.0)
 # A Newton step on a log hazard overshoots badly where far more events came than were expected.
 _LONGEST_STEP = 3.0
@@ -43,10 +46,12 @@ def boost(
     best_eta = held_eta.copy()
     if not len(columns):
         return Forest.empty(stretches), best_eta
-    thresholds, (bins, held_bins) = _binned([training.matrix, held_out.matrix], columns)
-    row, feature = np.nonzero(bins.T)
-    offsets = np.searchsorted(row, np.arange(bins.shape[1] + 1))
-    slots = (feature * BINS + bins[feature, row]).astype(np.int32)
+    thresholds = _thresholds(training, columns)
+    bins, held_bins = (
+        np.hstack([_binned(block, thresholds) for block in part.matrix.blocks(columns)])
+        for part in (training, held_out)
+    )
+    offsets, slots = _slots(bins)
 
     gradients = np.zeros((len(eta), WIDTH), np.float32)
     everywhere = np.tile(np.arange(len(columns)), (SPLITS, 1))
@@ -74,23 +79,36 @@ def boost(
     return Forest(feature.astype(np.int32), threshold, leaves.astype(np.float32)), best_eta
 
 
-def _binned(matrices: list[SparseRows], columns: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Thresholds [column, bin], from the first matrix, and each matrix's bins [column, row].
-    A value's bin is the number of thresholds below it, so 0 is in bin 0."""
+def _thresholds(part: Part, columns: np.ndarray) -> np.ndarray:
+    """[column, bin], from an even spread of the rows. Every column can split at 0."""
+    rows = np.arange(part.x.shape[0]) if part.rows is None else part.rows
+    blocks = SparseRows(part.x, rows[:: len(rows) // _THRESHOLD_ROWS + 1].copy()).blocks(columns)
     thresholds = np.full((len(columns), BINS + 1), np.inf, np.float32)
-    binned = []
-    for number, matrix in enumerate(matrices):
-        by_column = np.hstack([block.T[:-1] for block in matrix.blocks(columns)])
-        bins = np.zeros(by_column.shape, np.uint8)
-        for column, all_values in enumerate(by_column):
-            present = np.flatnonzero(all_values)
-            values = all_values[present]
-            if number == 0 and len(values):
-                cuts = _cuts(values)
-                thresholds[column, : len(cuts)] = cuts
-            bins[column, present] = np.searchsorted(thresholds[column], values)
-        binned.append(bins)
-    return thresholds, binned
+    for column, values in enumerate(np.hstack([block.T[:-1] for block in blocks])):
+        cuts = _cuts(values[values > 0]) if values.any() else [0]
+        thresholds[column, : len(cuts)] = cuts
+    return thresholds
+
+
+@kernel
+def _binned(block: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """[column, row]. A value's bin is the number of thresholds below it, so 0 is in bin 0."""
+    bins = np.zeros((len(thresholds), len(block)), np.uint8)
+    for row in range(len(block)):
+        for column in range(len(thresholds)):
+            value, below = block[row, column], 0
+            if value > 0:
+                for cut in range(BINS):
+                    below += thresholds[column, cut] < value
+                bins[column, row] = below
+    return bins
+
+
+def _slots(bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's non-zero bins, as `grow_tree` takes them."""
+    slots = bins.T + BINS * np.arange(len(bins), dtype=np.uint16)
+    is_set = np.ascontiguousarray(bins.T > 0)
+    return offsets_of(is_set.sum(axis=1)), slots[is_set]
 
 
 def _cuts(values: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from claimcast.models.penalty import Penalty, Strengths
 from claimcast.models.risk_sets import Likelihood, RiskSets
 
 _MOST_STEPS = 60
+_LEAST_FIRST_FEATURES = 60
 _ROWS_FOR_A_PILOT, _PILOT_STEP = 100_000, 10
 # A Hessian is kept while the log hazards have moved less than this (root mean square).
 _STALE_AFTER = 0.5
@@ -111,23 +112,34 @@ class CoxSolver:
 
         `keep_hessian` gives a quick answer, among the last fit's features, for a nearby penalty.
         """
-        for _ in range(2 if keep_hessian else _MOST_STEPS):
+        few = min(self._most_features, len(self._coefficients)) // 3
+        if penalty.lasso and few >= _LEAST_FIRST_FEATURES and not self._coefficients.any():
+            # The first Hessians go stale at once, so they are taken of fewer features.
+            self._descend(penalty, few, 20 * self._tolerance, _MOST_STEPS)
+        if keep_hessian:
+            return self._descend(penalty, None, self._tolerance, 2)
+        return self._descend(penalty, self._most_features, self._tolerance, _MOST_STEPS)
+
+    def _descend(
+        self, penalty: Penalty, features: int | None, tolerance: float, steps: int
+    ) -> np.ndarray:
+        for _ in range(steps):
             gradient = self.slope + penalty.smooth_gradient(self._coefficients)
-            if not keep_hessian:
-                self._refresh(gradient, penalty.lasso)
+            if features:
+                self._refresh(gradient, penalty.lasso, features)
             step = np.zeros_like(self._coefficients)
             step[self._chosen] = penalty.newton_step(
                 self._chosen, self._information, gradient, self._coefficients, self._tolerance / 100
             )
-            if self._search_along(step, penalty) < self._tolerance:
+            if self._search_along(step, penalty) < tolerance:
                 break
         return self._coefficients
 
-    def _refresh(self, gradient: np.ndarray, lasso: float) -> None:
+    def _refresh(self, gradient: np.ndarray, lasso: float, features: int) -> None:
         """Choose the features, and take their Hessian, unless those in hand still serve."""
         in_use = self._coefficients.any(axis=1)
         pull = np.abs(gradient).max(axis=1)
-        room = max(self._most_features, in_use.sum())
+        room = max(features, in_use.sum())
         wanted = np.lexsort((-pull, ~in_use))[:room]
         if self._information_eta is not None:
             missing = np.setdiff1d(wanted[pull[wanted] > lasso], self._chosen)

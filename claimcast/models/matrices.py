@@ -11,11 +11,13 @@ from scipy import sparse
 
 from claimcast.kernels import kernel
 from claimcast.models.moments import Moments
+from claimcast.models.row_sums import row_adder
 from claimcast.schemas.config import MOST_STRETCHES
 from claimcast.shards.shards import Shards
 
 # A block and its scaled copy stay in a CPU's cache.
-_BLOCK_ROWS = 1_024
+_BLOCK_ROWS = 2_048
+_add_row = row_adder(MOST_STRETCHES)
 
 # For each stretch, its rows' roles and its number of event times.
 Roles = Sequence[tuple[np.ndarray, int]]
@@ -134,7 +136,7 @@ def _moments(blocks: Iterable[np.ndarray], centre: np.ndarray, roles: Roles) -> 
 
 
 def _widened(values: np.ndarray) -> np.ndarray:
-    """With a column for every possible stretch, so that the kernels' inner loops are unrolled."""
+    """With a column for every possible stretch, as the kernels add whole rows."""
     wide = np.zeros((len(values), MOST_STRETCHES))
     wide[:, : values.shape[1]] = values
     return wide
@@ -146,33 +148,23 @@ Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 @kernel
 def _times(x: Arrays, rows: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     offsets, columns, values = x
-    flat, out = coefficients.reshape(-1), np.empty((len(rows), MOST_STRETCHES))
-    for at, row in enumerate(rows):
-        first = second = third = fourth = 0.0
-        own = slice(offsets[row], offsets[row + 1])
-        own_columns, own_values = columns[own], values[own]
-        for entry in range(len(own_values)):
-            place, value = own_columns[entry] * MOST_STRETCHES, own_values[entry]
-            first += value * flat[place]
-            second += value * flat[place + 1]
-            third += value * flat[place + 2]
-            fourth += value * flat[place + 3]
-        out[at] = first, second, third, fourth
+    # Four sums a row, so that one addition need not wait for the last.
+    sums, out = np.empty((4, MOST_STRETCHES)), np.empty((len(rows), MOST_STRETCHES))
+    for at in range(len(rows)):
+        sums.fill(0)
+        for entry in range(np.uint64(offsets[rows[at]]), np.uint64(offsets[rows[at] + 1])):
+            _add_row(sums, entry & 3, coefficients, columns[entry], values[entry])
+        for s in range(MOST_STRETCHES):
+            out[at, s] = sums[0, s] + sums[1, s] + sums[2, s] + sums[3, s]
     return out
 
 
 @kernel
 def _add_transposed(x: Arrays, rows: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
     offsets, columns, values = x
-    flat = sums.reshape(-1)
-    for at, row in enumerate(rows):
-        weight = weights[at, 0], weights[at, 1], weights[at, 2], weights[at, 3]
-        own = slice(offsets[row], offsets[row + 1])
-        own_columns, own_values = columns[own], values[own]
-        for entry in range(len(own_values)):
-            place, value = own_columns[entry] * MOST_STRETCHES, own_values[entry]
-            for stretch in range(MOST_STRETCHES):
-                flat[place + stretch] += value * weight[stretch]
+    for at in range(len(rows)):
+        for entry in range(np.uint64(offsets[rows[at]]), np.uint64(offsets[rows[at] + 1])):
+            _add_row(sums, columns[entry], weights, at, values[entry])
 
 
 @kernel
@@ -180,9 +172,7 @@ def _dense_block(x: Arrays, rows: np.ndarray, place: np.ndarray, width: int) -> 
     """Columns that are not wanted land in a spare one at the end, which saves a branch."""
     offsets, columns, values = x
     block = np.zeros((len(rows), width + 1), values.dtype)
-    for at, row in enumerate(rows):
-        own = slice(offsets[row], offsets[row + 1])
-        own_columns, own_values, out = columns[own], values[own], block[at]
-        for entry in range(len(own_values)):
-            out[place[own_columns[entry]]] = own_values[entry]
+    for at in range(len(rows)):
+        for entry in range(np.uint64(offsets[rows[at]]), np.uint64(offsets[rows[at] + 1])):
+            block[at, place[columns[entry]]] = values[entry]
     return block

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
 # How many rows place the measures' knots, fit a rough model, and fit an episode's model.
 _KNOT_ROWS, _ROUGH_ROWS, _FIT_ROWS = 40_000, 16_000, 90_000
+_LAB_ROWS = 1_000_000  # whose patients the lab models draw on
 # With more events than the fit has room for, its linear part is then refined on this many rows.
 _EVENTS_TO_REFINE, _REFINING_ROWS = 30_000, 600_000
 
@@ -79,7 +80,7 @@ def fit_features(
 
         vectors = train_glove(cohort.final.shards, config.embeddings, config.training.seed)
     embeddings, typical = EmbeddingTable.of(vectors), landmarks.typical_rows(_KNOT_ROWS)
-    labs = fit_labs(cohort, landmarks.rows)
+    labs = fit_labs(cohort, landmarks.typical_rows(_LAB_ROWS))
     return embeddings, fit_space(cohort.histories, typical, embeddings, labs, config)
 
 

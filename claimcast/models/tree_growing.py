@@ -8,43 +8,17 @@ sums G_s and curvature sums H_s, they minimise
 so stretches with few events borrow from the others.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from claimcast.kernels import kernel
 from claimcast.models.log_hazard import LEAVES, SPLITS, TREE_DEPTH
+from claimcast.models.row_sums import row_adder
 from claimcast.schemas.config import MOST_STRETCHES
 
 BINS = 16
 # A row's gradient and then its curvature, for each stretch.
 WIDTH = 2 * MOST_STRETCHES
-
-
-def _vector_add(_: Any, target: Any, target_row: Any, source: Any, source_row: Any) -> Any:
-    """`target[target_row] += source[source_row]` for float32 rows of WIDTH, as one instruction.
-    Numba does not vectorise so short a loop, and most of training's time is spent in it."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = ir.VectorType(ir.FloatType(), WIDTH)
-        pointers = []
-        for array, row in ((0, 1), (2, 3)):
-            data = context.make_array(signature.args[array])(
-                context, builder, arguments[array]
-            ).data
-            pointers.append(
-                builder.gep(builder.bitcast(data, vector.as_pointer()), [arguments[row]])
-            )
-        total = builder.fadd(*(builder.load(pointer, align=4) for pointer in pointers))
-        builder.store(total, pointers[0], align=4)
-
-    return types.void(target, types.int64, source, types.int64), generate
-
-
-_add_row: Any = intrinsic(_vector_add)
+_add_row = row_adder(WIDTH)
 
 
 @kernel
@@ -88,7 +62,7 @@ def grow_tree(
                 node = node_of[at]
                 node_of[at] = 2 * node + 1 + (bins[split_feature[node], rows[at]] > split_bin[node])
             counts[node_of[at]] += 1
-            _add_row(totals, node_of[at], gradients, rows[at])
+            _add_row(totals, node_of[at], gradients, rows[at], 1.0)
         if depth == TREE_DEPTH:
             break
         # Only the smaller of two siblings is counted: the other is its parent less that one.
@@ -99,8 +73,8 @@ def grow_tree(
         for at in range(len(rows)):
             if is_counted[node_of[at]]:
                 first, row = node_of[at] * size, rows[at]
-                for entry in range(offsets[row], offsets[row + 1]):
-                    _add_row(histograms, first + slots[entry], gradients, row)
+                for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+                    _add_row(histograms, first + slots[entry], gradients, row, 1.0)
         flat, span = histograms.reshape(-1), size * WIDTH
         for node in level:
             if not is_counted[node]:
