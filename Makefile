@@ -2,13 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 KAFKA_PORT ?= 9092
 REDIS_PORT ?= 6379
-# Passed on by demo, test and soak, as in `make test ARGS="tests/models -x"`.
+# Passed on by demo, test, bench and soak, as in `make test ARGS="tests/models -x"`.
 ARGS ?=
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: help demo install test lint services services-down soak check-install check-wheel \
+.PHONY: help demo install test lint bench services services-down soak check-install check-wheel \
 	check-git check-compose constraints
 
 help: ## List these targets
@@ -27,6 +27,9 @@ lint: install ## Check style, types and the order of imports
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p claimcast -p devtools
 	$(BIN)/lint-imports
+
+bench: install ## Measure the speed targets, with servers of its own
+	$(BIN)/python -m benchmarks.table $(ARGS)
 
 services: $(VENV)/.plain ## Start Kafka and Redis on loopback, without Docker
 	@$(BIN)/python -m devtools.services up --kafka-port $(KAFKA_PORT) --redis-port $(REDIS_PORT)
