@@ -137,5 +137,5 @@ def _claim_folder(folder: Path) -> None:
 def _print_highest(risks: "pd.DataFrame") -> None:
     highest = risks.dropna(subset="risk_30").sort_values("risk_30", ascending=False)
     for row in highest.drop_duplicates("episode").itertuples():
-        reason = row.reasons.partition(" (+")[0]
+        reason = row.reasons.partition(" (+")[0] if ";" in row.reasons else "nothing stands out"
         print(f"  {row.episode:25}  {row.patient_id}  {row.risk_30:6.1%}  {reason}")

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 import polars as pl
 from msgspec import Meta
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from claimcast.errors import ClaimcastError
 from claimcast.lists import marks
@@ -109,7 +109,9 @@ def list_page(site: Site, query: Query, is_refresh: bool = False) -> ListPage:
     known = groups_in(site, plan) if plan.capacities else None
     if known is not None and (unknown := plan.unknown_groups(known)):
         page.problems["unknown_group"] = unknown
-    return ListPage(*astuple(page), plan.name, plan.least_risk, plan.group_by or None)
+    return ListPage(
+        **asdict(page), name=plan.name, least_risk=plan.least_risk, group_by=plan.group_by or None
+    )
 
 
 def _groups(site: Site, query: Query, anew: bool) -> list[str]:
