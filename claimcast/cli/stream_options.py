@@ -48,7 +48,7 @@ FeedDays = Annotated[
         metavar="N",
         min=0,
         envvar="CLAIMCAST_FEED_DAYS",
-        help="The feed is stale after more days than this with no claim.",
+        help="The feed is stale after more days than this with few or no claims.",
     ),
 ]
 RescoringHours = Annotated[

@@ -76,10 +76,10 @@ class RiskUpdate(msgspec.Struct, frozen=True, kw_only=True):
     model: str
     cause: Cause
     feed_date: Annotated[
-        date | None, Meta(description="The latest day on which anybody's claim was received.")
+        date | None, Meta(description="The latest day on which claims were received in volume.")
     ]
     feed_stale: Annotated[
-        bool, Meta(description="No claim has come for too long, so risks may be too low.")
+        bool, Meta(description="Few or no claims have come for too long, so risks may be too low.")
     ]
     error: Annotated[Failure | None, Meta(description="Why every status is `error`.")] = None
     corrections: Annotated[

@@ -12,6 +12,7 @@ from claimcast.schemas.events import decode_events
 from claimcast.schemas.refusals import Refusal
 from claimcast.schemas.tables import Tables
 from claimcast.schemas.updates import Cause
+from claimcast.services import feed
 from claimcast.services.clock import day_of
 from claimcast.services.logs import UNEXPECTED, fault
 from claimcast.services.stores.base import Advance, Settings, Store
@@ -41,14 +42,13 @@ class Intake:
     records: dict[str, list[bytes]] = field(default_factory=dict)
     erased: Sequence[str] = ()
     tracks_coverage: bool = False
-    feed_day: int | None = None
+    volumes: feed.Volumes = field(default_factory=dict)
 
     @classmethod
     def of(cls, tables: Tables, today: int, erased: Sequence[str] = ()) -> "Intake":
         records = encode(tables)
-        received = records.kinds["claims"].received
-        feed_day = min(int(received.max()), today) if len(received) else None
-        return cls(pack(records), erased, tables.tracks_coverage, feed_day)
+        volumes = feed.joined({}, feed.volumes_of(records.kinds["claims"].received, today))
+        return cls(pack(records), erased, tables.tracks_coverage, volumes)
 
     @property
     def patient_ids(self) -> list[str]:
@@ -60,26 +60,29 @@ class Intake:
             self.records | more,
             [*self.erased, *other.erased],
             self.tracks_coverage or other.tracks_coverage,
-            _latest(self.feed_day, other.feed_day),
+            feed.joined(self.volumes, other.volumes),
         )
 
     def add_to(self, store: Store, cause: Cause, advance: Advance) -> None:
         # Before the positions move, so that a store which has the positions has the rest too.
-        self._add_rest(store)
+        self._add_rest(store, may_repeat=cause == "backfill")
         store.add(self.records, cause, advance)
         if self.tracks_coverage or self.erased:
-            self._add_rest(store)  # a failover just before `add` may have lost that alone
+            self._add_rest(store, may_repeat=True)  # a failover just before `add` may have lost it
 
-    def _add_rest(self, store: Store) -> None:
-        store.change(self._noted)
+    def _add_rest(self, store: Store, may_repeat: bool) -> None:
+        store.change(lambda settings: self._noted(settings, may_repeat))
         if self.erased:
             store.erase(self.erased)
 
-    def _noted(self, settings: Settings) -> Settings:
+    def _noted(self, settings: Settings, may_repeat: bool) -> Settings:
         if self.tracks_coverage and not settings.tracks_coverage:
             # Whoever has no span is no longer covered.
             settings = settings.but(tracks_coverage=True).with_everyone_due("backfill")
-        return settings.but(feed_day=_latest(settings.feed_day, self.feed_day))
+        if not self.volumes:
+            return settings
+        volumes = feed.joined(settings.feed_volumes, self.volumes, may_repeat)
+        return settings.but(feed_volumes=volumes, feed_day=feed.feed_day_of(volumes))
 
 
 def read_messages(messages: Sequence[Message], today: int) -> tuple[Intake, dict[int, Refusal]]:
@@ -115,7 +118,3 @@ def _read(messages: Sequence[Message], today: int) -> tuple[Intake, dict[int, Re
         intake, refused = _read(blanked, today)
         return intake, refused | wrong
     return Intake.of(decoded.tables, today, decoded.erased), decoded.refused
-
-
-def _latest(*days: int | None) -> int | None:
-    return max((day for day in days if day is not None), default=None)

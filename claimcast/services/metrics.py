@@ -72,7 +72,7 @@ class Metrics(Vitals):
         self._lag = self._new(gauge, "lag_events", "Unread events in this worker's partitions")
         self._patients = self._new(gauge, "patients", "Patients in the store")
         self._due = self._new(gauge, "due_patients", "Patients in the store waiting for a score")
-        self._feed_age = self._new(gauge, "feed_age_days", "Days since a claim was last received")
+        self._feed_age = self._new(gauge, "feed_age_days", "Days since claims last came in volume")
         self._model = self._new(gauge, "active_model", "1 for the model in use", "model")
         problem = self._new(gauge, "problem", "1 for each reason why health fails", "problem")
         for name in PROBLEMS:

@@ -10,6 +10,7 @@ from claimcast.models.model import Model
 from claimcast.schemas.days import to_date
 from claimcast.schemas.updates import Cause, RiskUpdate
 from claimcast.services.assessing import Assessment, assess, failed
+from claimcast.services.feed import FEED_DAYS, feed_is_stale
 from claimcast.services.registry import stored_model
 from claimcast.services.stores.base import (
     ALL_BUCKETS,
@@ -24,7 +25,6 @@ from claimcast.services.stores.base import (
 from claimcast.services.stores.worklist import Listing
 
 SLICE = 1_000  # patients scored at once
-FEED_DAYS = 4  # a long weekend with no claims is no fault
 MOST_UPDATE_BYTES = 900_000
 
 
@@ -36,10 +36,6 @@ class Outgoing(NamedTuple):
 
 # Returns only once everything is delivered.
 Deliver = Callable[[list[Outgoing]], None]
-
-
-def feed_is_stale(feed_day: int | None, day: int, feed_days: int) -> bool:
-    return feed_day is None or day - feed_day > feed_days
 
 
 class Pipeline:

@@ -15,6 +15,7 @@ from claimcast.progress import track
 from claimcast.schemas.days import to_date
 from claimcast.schemas.tables import Tables
 from claimcast.services.backfill import begin_backfill, load
+from claimcast.services.feed import volumes_of
 from claimcast.services.intake import Intake
 from claimcast.services.pipeline import Pipeline
 from claimcast.services.stores.records import received_day
@@ -35,7 +36,8 @@ class Schedule(NamedTuple):
 def replay_days(pipeline: Pipeline, tables: Tables, schedule: Schedule) -> Iterator[int]:
     """Yields each day once its updates are delivered. What came by the first is a backfill."""
     records = encode(tables.known_on(to_date(schedule.until)))
-    claim_days = np.unique(records.kinds["claims"].received)
+    volumes = volumes_of(records.kinds["claims"].received, schedule.until)
+    claim_days = np.array(list(volumes))
     days = _days(schedule, records, claim_days)
     arrivals: dict[int, dict[str, list[bytes]]] = defaultdict(lambda: defaultdict(list))
     for patient_id, packed in pack(records).items():
@@ -44,9 +46,8 @@ def replay_days(pipeline: Pipeline, tables: Tables, schedule: Schedule) -> Itera
 
     rescored = None
     for day in track(days, "Replaying"):
-        known = claim_days[claim_days <= day]
-        feed_day = int(known[-1]) if len(known) else None
-        intake = Intake(arrivals.pop(day, {}), (), tables.tracks_coverage, feed_day)
+        newly = {received: volumes.pop(received) for received in list(volumes) if received <= day}
+        intake = Intake(arrivals.pop(day, {}), (), tables.tracks_coverage, newly)
         if rescored is None:
             load(pipeline.store, intake, begin_backfill(pipeline.store))
         elif intake.records:

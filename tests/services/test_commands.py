@@ -146,7 +146,7 @@ def test_status_shows_lag_freshness_model_and_rejects(stream):
     (after,) = lines("status", "--json", *both)
     assert (after["lag"], after["feed_age_days"], after["rejects"]) == (0, 2, {"not_json": 1})
     assert f"Active model  {stream.model.id}" in run("status", *both)
-    assert "No claim has been received" in run("status", "--feed-days", 1, *both, code=1)
+    assert "Few or no claims have come" in run("status", "--feed-days", 1, *both, code=1)
 
 
 def test_rejects_are_listed_resent_after_a_fix_and_dismissed(stream):

@@ -34,7 +34,7 @@ class StreamStatus(msgspec.Struct, kw_only=True):
         rows = {
             "Active model": self.model or "none",
             "Patients": f"{self.patients:,}, of whom {self.due:,} are due for scoring",
-            "Latest claim": feed,
+            "Latest claims": feed,
         }
         if self.rejects is not None:
             causes = ", ".join(f"{count:,} {cause}" for cause, count in self.rejects.items())

@@ -11,7 +11,7 @@ from claimcast.models.scoring import score
 from claimcast.schemas.days import NEVER, to_date, to_day
 from claimcast.schemas.updates import RiskUpdate
 from claimcast.services.assessing import assess
-from claimcast.services.pipeline import feed_is_stale
+from claimcast.services.feed import feed_is_stale
 from claimcast.services.stores.base import Settings, lacking
 from claimcast.services.web.requests import RequestError
 from claimcast.services.web.site import UNKNOWN_PATIENT, Site

@@ -94,7 +94,7 @@ def test_no_cell_of_an_export_is_a_formula(empty):
     assert [float(row["risk_30"]) for row in rows] == [row["risk"] for row in empty.rows()]
     assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row.values())
     assert ",a;=" not in text
-    assert "No claim has been received" in rows[0]["warning"]
+    assert "Few or no claims have come" in rows[0]["warning"]
     assert len(client.get("/worklist.csv?care_team=é").text.splitlines()) == 2
     assert len(client.get("/worklist.csv?care_team=none").text.splitlines()) == 1
 
