@@ -1,16 +1,16 @@
 """Making and inspecting data: `simulate`, `check` and `episodes`."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from datetime import date
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import polars as pl
 
 from claimcast.api.data_check import DataCheck, describe_data
+from claimcast.api.data_summary import find_episodes
 from claimcast.api.inputs import ConfigSource, Data, as_date, load, load_config, with_supplied
-from claimcast.errors import ClaimcastError
 from claimcast.formats.outputs import (
     check_output_path,
     check_tables_folder,
@@ -18,18 +18,12 @@ from claimcast.formats.outputs import (
     write_mixed_parts,
     write_tables,
 )
-from claimcast.formats.sources import read_source
-from claimcast.histories.episodes import EpisodeFinder
-from claimcast.histories.history import Histories
-from claimcast.schemas.config import Config
-from claimcast.schemas.days import to_day
+from claimcast.formats.reading import Reading
+from claimcast.formats.sources import read_into
 from claimcast.schemas.tables import Tables
+from claimcast.shards.reading import HELD_BYTES, dataset_of
 from claimcast.simulation import cohort
 from claimcast.simulation.paperwork import ATTRIBUTES
-
-_EPISODE_COLUMNS = pl.Schema(
-    {"patient_id": pl.String, "episode": pl.String, "start_date": pl.Date, "end_date": pl.Date}
-)
 
 
 def simulate(
@@ -72,15 +66,10 @@ def check(
 ) -> DataCheck:
     """Describe the data, and list the rows that cannot be read. Print the result for a report."""
     settings = load_config(data, config)
-    reading = read_source(data, mapping)
-    tables = reading.tables()
-    settings = with_supplied(settings, tables)
-    try:
-        end = tables.extract_end()
-    except ClaimcastError as error:
-        reading.notes.append(str(error))
-        return describe_data(reading, tables, settings, None, pl.DataFrame(schema=_EPISODE_COLUMNS))
-    return describe_data(reading, tables, settings, end, _find_episodes(tables, settings, end))
+    with closing(Reading(HELD_BYTES)) as reading:
+        read_into(reading, data, mapping)
+        dataset = dataset_of(reading)
+    return describe_data(reading, dataset, with_supplied(settings, dataset))
 
 
 def episodes(
@@ -95,28 +84,7 @@ def episodes(
         check_output_path(out, source=data)
     day = None if as_of is None else as_date(as_of)
     tables, settings = load(data, config)
-    found = _find_episodes(tables, settings, day or tables.extract_end())
+    found = find_episodes(tables, settings, day or tables.extract_end())
     if out is not None:
         write_frame(found, out)
     return found.to_pandas()
-
-
-def _find_episodes(tables: Tables, config: Config, as_of: date) -> pl.DataFrame:
-    # Observations are often the largest table, and no episode depends on them.
-    needed = tables.map(lambda name, frame: frame.clear() if name == "observations" else frame)
-    histories = Histories.from_tables(needed)
-    rows = histories.known_on(to_day(as_of))
-    patient_ids = pl.Series(histories.patient_ids, dtype=pl.String)
-    _, found = EpisodeFinder(histories, config).find(rows)
-    frames = [
-        pl.DataFrame(
-            {
-                "patient_id": patient_ids.gather(rows.patient[spans.all["row"]]),
-                "episode": name,
-                "start_date": np.ascontiguousarray(spans.all["start"]),
-                "end_date": np.ascontiguousarray(spans.all["end"]),
-            }
-        ).cast(_EPISODE_COLUMNS)
-        for name, spans in found.items()
-    ]
-    return pl.concat(frames).sort("patient_id", "start_date", "episode")

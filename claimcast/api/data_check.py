@@ -1,20 +1,28 @@
 """What `check` finds, as numbers and as text."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
+from math import ceil
 
+import numpy as np
 import pandas as pd
 import polars as pl
 
+from claimcast.api.data_summary import Summary
+from claimcast.errors import ClaimcastError
 from claimcast.formats.reading import Reading
 from claimcast.schemas.codes import System, code_id, display
 from claimcast.schemas.config import Config
-from claimcast.schemas.tables import Tables
+from claimcast.schemas.days import to_day
+from claimcast.schemas.extent import Extent
+from claimcast.services.sizing import Demand, Sizing, costs_of
+from claimcast.shards.dataset import Dataset
 
 _PERCENTILES = (50, 90, 99)
 _CODES_SHOWN = 8
 _FILES_SHOWN = 40
-_DATED_BY = {"patients": "birth_date", "observations": "date"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +36,7 @@ class DataCheck:
     corrections: dict[str, int]  # replacement and void
     unknown_codes: pd.Series  # uses of each ICD-10-CM code that is in no table, commonest first
     episodes: pd.DataFrame  # by episode: episodes, patients
+    sizing: Sizing  # what streaming this data would take; see `sizing.lines()`
     notes: list[str]
     refused: pd.DataFrame  # file, line, column, cause, message
 
@@ -41,6 +50,7 @@ class DataCheck:
             _as_text(self.tables),
             "\n".join(self._facts()),
             _as_text(self.episodes),
+            "\n".join(self._sizing()),
             "\n".join(self.notes),
             "\n".join([*self.refused["message"], self._verdict()]),
         ]
@@ -57,6 +67,14 @@ class DataCheck:
             f"Unknown ICD-10-CM codes: {len(self.unknown_codes):,}"
             + (f", which are kept. The commonest: {common}" if common else ""),
         ]
+
+    def _sizing(self) -> list[str]:
+        demand, costs = self.sizing
+        heading = (
+            f"To stream {demand.members:,} patients and {demand.events_a_day:,.0f} events a day, "
+            f"with {costs.episodes} episodes, you need about this (docs/sizing.md):"
+        )
+        return [heading, *(f"  {name:<38}{value}" for name, value in self.sizing.lines().items())]
 
     def _verdict(self) -> str:
         count = len(self.refused)
@@ -86,57 +104,71 @@ def account_as_text(account: pd.DataFrame) -> str:
     return _as_text(account)
 
 
-def describe_data(
-    reading: Reading, tables: Tables, config: Config, end: date | None, episodes: pl.DataFrame
-) -> DataCheck:
-    claims = tables.claims
-    lag = (claims["received_date"] - claims["end_date"]).dt.total_days().drop_nulls()
-    counts = episodes.group_by("episode").agg(
-        episodes=pl.len(), patients=pl.col("patient_id").n_unique()
-    )
-    by_episode = counts.to_pandas().set_index("episode")
+def describe_data(reading: Reading, dataset: Dataset, config: Config) -> DataCheck:
+    extent, end = dataset.extent(), None
+    try:
+        end = extent.end()
+    except ClaimcastError as error:
+        reading.notes.append(str(error))
+    summary = dataset.shards.total(partial(Summary.of, config, end), "Checking")
+    tables = _table_sizes(summary)
+    by_episode = {
+        name: (summary.episodes[name], summary.episode_patients[name])
+        for name in config.predictable
+    }
+    lags = np.array(sorted(extent.lags.items()), np.int64).reshape(-1, 2)
+    ranks = {share: ceil(share / 100 * (extent.lags.total() - 1)) for share in _PERCENTILES}
     return DataCheck(
         account=reading.account().to_pandas().set_index("file"),
-        tables=_table_sizes(tables),
+        tables=tables,
         extract_end=end,
         lag_days={
-            share: int(days)
-            for share in _PERCENTILES
-            if (days := lag.quantile(share / 100, "higher")) is not None
+            share: int(lags[np.searchsorted(lags[:, 1].cumsum(), rank, "right"), 0])
+            for share, rank in ranks.items()
+            if extent.lags
         },
-        corrections={
-            name: int((claims["action"] == name).sum()) for name in ("replacement", "void")
-        },
-        unknown_codes=_unknown_codes(claims),
-        episodes=by_episode.reindex(config.predictable, fill_value=0),
-        notes=reading.all_notes()
-        + reading.all_warnings()
-        + _cautions(tables, end, bool(reading.cautions)),
+        corrections={name: summary.counts[name] for name in ("replacement", "void")},
+        unknown_codes=_unknown_codes(summary.icd10_uses),
+        episodes=pd.DataFrame.from_dict(
+            by_episode, orient="index", columns=["episodes", "patients"]
+        ).rename_axis("episode"),
+        sizing=Sizing(
+            _demand(summary, int(tables["rows"].sum()), extent, end),
+            costs_of(len(config.training.episodes or config.predictable)),
+        ),
+        notes=reading.all_notes() + reading.all_warnings() + _cautions(reading, dataset, summary),
         refused=reading.refused().to_pandas(),
     )
 
 
-def _table_sizes(tables: Tables) -> pd.DataFrame:
-    is_known = pl.col("patient_id").is_in(tables.patients["patient_id"].implode())
-    sizes = {}
-    for name, frame in tables:
-        day = pl.col(_DATED_BY.get(name, "start_date"))
-        sizes[name] = frame.select(
-            rows=pl.len(),
-            patients=pl.col("patient_id").n_unique(),
-            first=day.min(),
-            last=day.max(),
-            without_patient_row=(~is_known).sum(),
-        ).row(0, named=True)
-    return pd.DataFrame.from_dict(sizes, orient="index").rename_axis("table")
+def _table_sizes(summary: Summary) -> pd.DataFrame:
+    by_table = pl.DataFrame(summary.tables, infer_schema_length=None).group_by(
+        "table", maintain_order=True
+    )
+    sizes = by_table.agg(
+        pl.sum("rows", "patients"), pl.min("first"), pl.max("last"), pl.sum("without_patient_row")
+    )
+    return pd.DataFrame(sizes.to_dicts()).set_index("table")
 
 
-def _unknown_codes(claims: pl.DataFrame) -> pd.Series:
-    texts = claims.filter(icd_version=10)["diagnoses"].explode().drop_nulls()
-    uses = texts.value_counts().sort("count", "diagnoses", descending=[True, False])
+def _demand(summary: Summary, records: int, extent: Extent, end: date | None) -> Demand:
+    """Events come at the rate of the extract's last year."""
+    counts, last = summary.counts, to_day(end or date.max)
+    lately = {day: n for day, n in extent.record_days.items() if 0 <= last - day < 365}
+    days = min(365, last - min(extent.record_days, default=last) + 1)
+    return Demand(
+        members=counts["members"],
+        records=records,
+        record_bytes=counts["packed_bytes"] / max(records, 1),
+        events_a_day=sum(lately.values()) / max(days, 1),
+        event_bytes=counts["sampled_bytes"] / max(counts["sampled_events"], 1),
+    )
+
+
+def _unknown_codes(uses: Counter[str]) -> pd.Series:
     unknown = {
-        display(code_id(System.ICD10CM, text)): count
-        for text, count in uses.iter_rows()
+        display(code_id(System.ICD10CM, text)): uses[text]
+        for text in sorted(uses, key=lambda text: (-uses[text], text))
         if not _is_listed(text)
     }
     return pd.Series(unknown, dtype="int64", name="uses")
@@ -148,40 +180,20 @@ def _is_listed(icd10: str) -> bool:
     return simple_icd_10_cm.is_valid_item(icd10)
 
 
-def _cautions(tables: Tables, end: date | None, told_of_lag: bool) -> list[str]:
+def _cautions(reading: Reading, dataset: Dataset, summary: Summary) -> list[str]:
     """What is allowed, but changes what the results mean."""
-    claims, has_row = tables.claims, tables.patients["patient_id"]
-    counted = {
-        "Claims with no received date: {:,}. Each counts as known on its last day of service. Real "
-        "claims come weeks later, so a backtest will look better than the stream can be. Add "
-        "`received_date`, or set `lag_days` under [training].": (
-            0 if told_of_lag else claims["received_date"].null_count()
-        ),
-        "Patients with records but no patient row: {:,}. They are not scored. `predict` lists them "
-        "as awaiting_patient. Letter case matters in an id.": (
-            len(tables.patient_ids()) - has_row.n_unique()
-        ),
-        "Patients whose rows of one day disagree on birth or sex: {:,}. One row is taken.": (
-            tables.patients.unique(["patient_id", "received_date", "birth_date", "sex"])
-            .filter(pl.struct("patient_id", "received_date").is_duplicated())["patient_id"]
-            .n_unique()
-        ),
-        "Patients born after the extract's end: {:,}. They are not scored. A two-digit year may "
-        "have been put in the wrong century.": (
-            (tables.patients["birth_date"] > (end or date.max)).sum()
-        ),
-        "Claims received before their first day of service: {:,}. Each counts from that day.": (
-            (claims["received_date"] < claims["start_date"]).sum()
-        ),
-        "Patients with no coverage span: {:,}. They are not scored.": (
-            tables.tracks_coverage
-            and has_row.filter(~has_row.is_in(tables.coverage["patient_id"].implode())).n_unique()
-        ),
-    }
-    cautions = [words.format(count) for words, count in counted.items() if count]
-    if tables.attributes:
-        cautions.append(f"Attributes, which the worklist can show: {', '.join(tables.attributes)}.")
-    if not tables.tracks_coverage:
+    cautions = []
+    if (undated := dataset.extent().undated_claims) and not reading.cautions:
+        cautions.append(
+            f"Claims with no received date: {undated:,}. Each counts as known on its last day of "
+            "service. Real claims come weeks later, so a backtest will look better than the stream "
+            "can be. Add `received_date`, or set `lag_days` under [training]."
+        )
+    cautions += [words.format(count) for words, count in summary.cautions.items() if count]
+    if dataset.attributes:
+        names = ", ".join(dataset.attributes)
+        cautions.append(f"Attributes, which the worklist can show: {names}.")
+    if not reading.has("coverage"):
         cautions.append(
             "There is no coverage table: everyone counts as observed from their first record to "
             "the extract's end, so people who left look healthy."

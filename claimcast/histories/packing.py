@@ -44,6 +44,13 @@ def pack(records: RecordSet) -> dict[str, list[bytes]]:
     return dict(zip(records.patient_ids, packed, strict=True))
 
 
+def packed_bytes(records: RecordSet) -> int:
+    every = records.kinds.values()
+    return sum(
+        len(_pack(0, r.received, r.field_words(), r.word_offsets, r.words)[0]) for r in every
+    )
+
+
 def unpack(
     patient_ids: Sequence[str], histories: Sequence[bytes], tracks_coverage: bool
 ) -> RecordSet:

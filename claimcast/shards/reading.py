@@ -11,13 +11,18 @@ from claimcast.shards.dataset import Dataset
 from claimcast.shards.engines import Engine
 
 # Enough that the claims of a plan of 30,000 members never wait on disk.
-_HELD_BYTES = 320 * 2**20
+HELD_BYTES = 320 * 2**20
 
 
 def read_dataset(source: Source, engine: Engine | None = None) -> Dataset:
     """Fails on any bad row."""
-    with closing(Reading(_HELD_BYTES)) as reading:
+    with closing(Reading(HELD_BYTES)) as reading:
         read_all(reading, source)
-        parts = {name: reading.parts(name) for name in COLUMNS}
-        patients = pl.concat([empty_table("patients"), *parts.pop("patients")], how="diagonal")
-        return Dataset.dealt(patients, parts, reading.records, reading.has("coverage"), engine)
+        return dataset_of(reading, engine)
+
+
+def dataset_of(reading: Reading, engine: Engine | None = None) -> Dataset:
+    """The rows that could be read."""
+    parts = {name: reading.parts(name) for name in COLUMNS}
+    patients = pl.concat([empty_table("patients"), *parts.pop("patients")], how="diagonal")
+    return Dataset.dealt(patients, parts, reading.records, reading.has("coverage"), engine)
