@@ -1,5 +1,6 @@
 """A worker's share of the events topic. It reads from where it is told, and commits when told."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from claimcast.services.broker.cluster import REQUEST_SECONDS, Cluster
 from claimcast.services.stores.base import ALL_BUCKETS
 
 BATCH = 2_000  # events
+_TOP_UP_SECONDS = 0.005
 Offsets = dict[TopicPartition, int]
 
 
@@ -78,8 +80,17 @@ class Inbox:
             with self._while_assigned():
                 self._consumer.seek(partition, offset)
 
+    def fetch(self, seconds: float) -> dict[TopicPartition, list[Any]]:
+        """What the client fetched ahead is as old as the last batch, so what came since is added."""
+        polled = defaultdict(list, self._consumer.poll(0))
+        if room := BATCH - sum(map(len, polled.values())):
+            wait = _TOP_UP_SECONDS if polled else seconds
+            for partition, records in self._consumer.poll(wait * 1000, room).items():
+                polled[partition] += records
+        return polled
+
     def poll(self, seconds: float) -> Batch:
-        polled = self._consumer.poll(seconds * 1000)
+        polled = self.fetch(seconds)
         if self._placed_at != self._rebalances.count:
             raise MovedError
         spans = {}

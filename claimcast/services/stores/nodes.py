@@ -91,7 +91,7 @@ class Nodes:
             return client.info("server", "memory", "stats")
 
     def _exchange(self, client: Any, commands: list[Command], is_asking: bool) -> list[Any]:
-        """A pipeline, without redis-py's look at each argument in Python, which doubles its cost."""
+        """A pipeline. That of redis-py looks at each argument in Python, which doubles the cost."""
         if is_asking:
             commands = [one for command in commands for one in (("ASKING",), command)]
         connection, replies = client.connection_pool.get_connection(), []

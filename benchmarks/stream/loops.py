@@ -1,0 +1,52 @@
+"""The two loops that run in a process of their own: the worker, and the bare loop.
+
+Run by `driving.py`: python -m benchmarks.stream.loops worker|bare KAFKA STORE PREFIX DAY
+"""
+
+import sys
+from itertools import cycle
+
+from claimcast.services.broker.cluster import Cluster
+from claimcast.services.broker.inbox import Inbox
+from claimcast.services.broker.sending import Sender
+from claimcast.services.connections import redis_client
+from claimcast.services.stores.opening import open_store
+from claimcast.services.worker import Options, Worker, set_up_process
+
+
+def worker(kafka: str, store: str, prefix: str, day: str) -> None:
+    """What `claimcast worker` runs, with its clock stopped on the simulation's last day."""
+    Worker(open_store(store, prefix), None, Options(kafka, prefix, today=lambda: int(day))).run()
+
+
+def bare(kafka: str, store: str, prefix: str, _: str) -> None:
+    """The worker's traffic and none of its work, with its clients, settings and batch size.
+
+    For each claim it appends a packed claim to the member's history and reads the history back,
+    publishes one of the worker's updates, and stores one as the worker does. Those bytes are made
+    beforehand. A batch takes one round trip to Redis before publishing and one after, and a commit.
+    """
+    client = redis_client(store)
+    record = client.get(f"{prefix}:record")
+    samples = [client.lrange(f"{prefix}:{name}", 0, -1) for name in ("updates", "kept")]
+    updates = cycle(zip(*samples, strict=True))
+    history_key, update_key = f"{prefix}:h:".encode(), f"{prefix}:u:".encode()
+    with Cluster(kafka, prefix) as cluster, Sender(cluster) as sender:
+        inbox = Inbox(cluster, session_seconds=10)
+        while True:
+            keys = [message.key for some in inbox.fetch(0.25).values() for message in some]
+            if not keys:
+                continue
+            pipeline = client.pipeline(transaction=False)
+            for key in keys:
+                pipeline.append(history_key + key, record)
+            pipeline.mget([history_key + key for key in keys]).execute()
+            made = list(zip(keys, updates, strict=False))
+            sender.send(cluster.topics.risks, ((key, update) for key, (update, _) in made))
+            client.mset({update_key + key: kept for key, (_, kept) in made})
+            inbox._consumer.commit()
+
+
+if __name__ == "__main__":
+    set_up_process()
+    {"worker": worker, "bare": bare}[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,172 @@
+"""One worker on real Kafka and Redis, against an obvious loop and a bare one.
+
+Run: python -m benchmarks.worker [MODEL]. docs/speed.md has the method. With no MODEL it trains one
+on synthetic members. It ends by printing the costs that claimcast/services/sizing.py holds.
+"""
+
+import json
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.rows import DisagreementError, Row
+from benchmarks.stream import memory, obvious
+from benchmarks.stream.driving import BROKER_CLOCK, Cost, Rig
+from benchmarks.stream.workload import SIX_EPISODES, Workload, with_episodes
+from claimcast.formats.config_file import read_config
+from claimcast.models.folder import load_model
+from claimcast.models.model import Model
+from claimcast.models.training import train
+from claimcast.services import registry
+from claimcast.services.backfill import begin_backfill, load
+from claimcast.services.sizing import Costs
+from claimcast.services.stores.opening import open_store
+from claimcast.services.stores.records import compressed
+from claimcast.simulation.cohort import simulate
+from devtools.comparing import differing
+from devtools.servers import KafkaServer, RedisServer
+
+SIMULATED = 3_000
+# Of the workload's histories. With fewer, Redis would keep each ranking in a smaller form.
+COPIES = 16
+LATENCY_COPIES = 10
+
+Servers = tuple[KafkaServer, RedisServer]
+
+
+class Run(NamedTuple):
+    cost: Cost  # of a claim, at the top rate
+    updates: list[Any]  # the records that those claims gave
+    rate: float  # half the worker's top rate
+    latencies: np.ndarray
+    peak_bytes: int
+
+
+def run_worker(servers: Servers, workload: Workload, model: Model) -> tuple[Run, Costs]:
+    intake, prefix = workload.intake(COPIES), f"worker{len(model.episodes)}"
+    members = len(intake.records)
+    with Rig(*servers, prefix) as rig, open_store(rig.redis.url, prefix) as store:
+        memory.empty(rig.redis)
+        registry.offer(store, model)
+        load(store, intake, begin_backfill(store))
+
+        def score_everyone() -> None:
+            edition = store.settings().edition(workload.day)
+            rig.wait(lambda: not store.counts(edition, [0, 63]).due)
+            rig.wait(lambda: not store.counts(edition).due)
+
+        rig.start("worker", workload.day)
+        rig.wait(lambda: store.settings().risks_topic_id)
+        score_everyone()
+        rig.at_top_rate(workload.messages(1, "warm-up", first=COPIES - 1))
+        store.change(lambda settings: settings.with_everyone_due("backfill"))
+        rescoring = rig.cost(members, score_everyone)
+        messages, topic_bytes = workload.messages(COPIES, "new"), rig.topic_bytes("risks")
+        with rig.recording("risks") as updates:
+            cost = rig.at_top_rate(messages)
+        topic_bytes = rig.topic_bytes("risks") - topic_bytes
+        _check_worker(updates, members, workload, model)
+        rate = 0.5 / cost.wall
+        latencies = rig.latencies(workload.messages(LATENCY_COPIES, "later"), rate)
+        used = memory.by_part(rig.redis)
+    costs = Costs(
+        episodes=len(model.episodes),
+        claim_us=round(cost.wall * 1e6),
+        rescoring_us=round(rescoring.wall * 1e6),
+        redis_us=round(cost.redis_cpu * 1e6),
+        worker_megabytes=round(rig.peak_bytes / 1e6),
+        stored_update_bytes=round(used.updates / members),
+        index_bytes=round(used.index / members),
+        published_bytes=round(topic_bytes / members),
+    )
+    return Run(cost, updates, rate, latencies, rig.peak_bytes), costs
+
+
+def _check_worker(records: list[Any], members: int, workload: Workload, model: Model) -> None:
+    if len({record.key for record in records}) != members:
+        raise DisagreementError("The worker left a claim without an update.")
+    first = {r.key.decode(): json.loads(r.value) for r in records if r.key.endswith(b"-0")}
+    if differing(first, workload.after("new"), model, workload.today):
+        raise DisagreementError("The worker's updates differ from `predict`.")
+
+
+def run_bare(servers: Servers, workload: Workload, worker: Run) -> Run:
+    histories = {id_: b"".join(some) for id_, some in workload.intake(COPIES).records.items()}
+    record = next(iter(workload.intake(1).records.values()))[-1]
+    samples = [update.value for update in worker.updates]
+    with Rig(*servers, "bare") as rig, rig.redis.client() as client:
+        memory.empty(rig.redis)
+        client.mset({f"bare:h:{id_}": history for id_, history in histories.items()})
+        client.set("bare:record", record)
+        client.rpush("bare:updates", *samples)
+        client.rpush("bare:kept", *map(compressed, samples))
+        rig.start("bare", workload.day)
+        rig.send(workload.messages(COPIES, "warm-up"))
+        rig.settle()
+        with rig.recording("risks") as updates:
+            cost = rig.at_top_rate(workload.messages(COPIES, "new"))
+        sent, wanted = (sorted(r.value for r in some) for some in (updates, worker.updates))
+        if sent != wanted or {r.key for r in updates} != {r.key for r in worker.updates}:
+            raise DisagreementError("The bare loop did not publish the worker's bytes.")
+        latencies = rig.latencies(workload.messages(LATENCY_COPIES, "later"), worker.rate)
+    return Run(cost, updates, worker.rate, latencies, rig.peak_bytes)
+
+
+def _rows(worker: Run, bare: Run, obvious_seconds: float) -> list[Row]:
+    def rates(seconds: float) -> str:
+        return f"{1 / worker.cost.wall:,.0f} claims a second against {1 / seconds:,.0f}"
+
+    ours, theirs = (np.percentile(run.latencies, [50, 99]) for run in (worker, bare))
+    waits = (
+        f"{ours[1]:.0f} ms against {theirs[1]:.0f} ms (medians {ours[0]:.0f} and {theirs[0]:.0f}), "
+        f"at {worker.rate:,.0f} claims a second"
+    )
+    megabytes, wall = worker.peak_bytes / 1e6, worker.cost.wall
+    return [
+        Row(
+            "One worker, against pandas and lifelines for each event",
+            rates(obvious_seconds),
+            obvious_seconds / wall,
+            "times as fast",
+            least=25,
+        ),
+        Row(
+            "One worker, against a loop that only moves the bytes",
+            rates(bare.cost.wall),
+            bare.cost.wall / wall,
+            "of its rate",
+            least=1 / 3,
+        ),
+        Row("A worker's memory", "resident, at its peak", megabytes, "MB", most=500),
+        Row("Claim to update, 99th percentile", waits, ours[1] / theirs[1], "times", most=3),
+    ]
+
+
+def measure(folder: Path | None = None) -> list[Row]:
+    tables = simulate(SIMULATED, seed=1).tables
+    whole = load_model(folder) if folder else train(tables, read_config())
+    six = with_episodes(whole, SIX_EPISODES)
+    workload = Workload.of(tables, six)
+    with (
+        TemporaryDirectory() as scratch,
+        KafkaServer(Path(scratch, "kafka"), settings=BROKER_CLOCK) as kafka,
+        RedisServer(Path(scratch, "redis")) as redis,
+    ):
+        # The longer run goes first, and warms the broker for the two that are compared.
+        _, of_all = run_worker((kafka, redis), workload, whole)
+        worker, of_six = run_worker((kafka, redis), workload, six)
+        bare = run_bare((kafka, redis), workload, worker)
+        with Rig(kafka, redis, "obvious") as rig:
+            obvious_seconds = obvious.seconds_a_claim(rig, workload, six)
+        rows = _rows(worker, bare, obvious_seconds) + memory.rows(redis, six, of_six)
+    print(f"For claimcast/services/sizing.py:\nSIX = {of_six}\nALL = {of_all}", file=sys.stderr)
+    return rows
+
+
+if __name__ == "__main__":
+    for row in measure(*map(Path, sys.argv[1:])):
+        verdict = "met" if row.is_met else "MISSED"
+        print(f"{row.work}: {row.figure:.3g} {row.unit}, {verdict}. {row.measured}")
