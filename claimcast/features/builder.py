@@ -53,7 +53,13 @@ class FeatureBuilder:
             | condition_measures("social_need", list(space.social_needs), social)
             | self._prescriptions.measures(standing, space.lookback_days)
             | measures.past_episodes(standing, space.lookback_days)
-            | measures.observations(histories, standing, space.observations, space.lookback_days)
+            | measures.observations(
+                histories,
+                standing,
+                space.observations,
+                space.lookback_days,
+                [lab.codes for lab in space.labs.values()],
+            )
             | self._labs.measures(standing.rows)
         )
 

@@ -118,12 +118,20 @@ def past_episodes(standing: Standing, lookback: int) -> Measures:
 
 
 def observations(
-    histories: Histories, standing: Standing, codes: np.ndarray, lookback: int
+    histories: Histories,
+    standing: Standing,
+    codes: np.ndarray,
+    lookback: int,
+    labs: Sequence[Sequence[int]] = (),
 ) -> Measures:
-    """`codes` are sorted."""
+    """`codes` are sorted. A lab's code that is not among them counts as one of its that is."""
     timeline, rows = histories.observations, standing.rows
     at = np.searchsorted(codes, timeline.records["code"])
     number = np.where(np.append(codes, -1)[at] == timeline.records["code"], at, -1)
+    unknown = np.flatnonzero(number < 0)
+    for same in labs if len(unknown) else ():
+        for column in np.flatnonzero(np.isin(codes, same))[:1]:
+            number[unknown[np.isin(timeline.records["code"][unknown], same)]] = column
     values = np.full((len(rows), len(codes), len(OBSERVATION_ASPECTS)), np.nan)
     _summarise(
         (timeline.offsets, timeline.since, timeline.until, timeline.records.fields, number),

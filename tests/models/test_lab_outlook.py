@@ -66,6 +66,15 @@ def test_the_slope_raises_the_risk_of_dialysis_and_is_named(model):
     assert text.startswith("kidney function (eGFR): 18, 10 days ago, falling about ")
 
 
+def test_a_labs_codes_all_give_the_same_risks(model):
+    def risks(code):
+        known = histories(patient(), covered(), result(0, 30, code), result(300, 14, code))
+        return score(model, known, Rows([0], ZERO + 310))["dialysis_start"].risk
+
+    np.testing.assert_array_equal(risks("98979-8"), risks("egfr"))
+    assert risks("egfr")[0, -1] > 5 * risks("other")[0, -1]
+
+
 def test_a_sensitive_lab_is_not_shown(model):
     space = replace(model.features, labs={"hiv_load": model.features.labs["egfr"]})
     hidden = replace(model, features=space, labels=label_subjects(space, {}, model.config))

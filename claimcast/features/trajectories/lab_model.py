@@ -27,7 +27,7 @@ class Prepared(NamedTuple):
 
     rows: np.ndarray
     origin: np.ndarray  # the day of each one's first result: claims tell of no onset
-    arguments: tuple[np.ndarray, ...]
+    arguments: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class LabModel(msgspec.Struct, frozen=True, eq=False):
