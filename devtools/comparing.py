@@ -27,7 +27,8 @@ def differing(updates: Mapping[str, Any], tables: Tables, model: Model, as_of: d
 def _agrees(update: Any, row: dict[str, Any]) -> bool:
     episode = update["episodes"][row["episode"]]
     pairs = [(episode["risk"].get(name[5:]), row[name]) for name in row if name.startswith("risk_")]
-    pairs += [(episode[name], row[name]) for name in ("expected_days", "score")]
+    numbers = ("expected_days", "score", "expected_count", "frailty")
+    pairs += [(episode[name], row[name]) for name in numbers]
     return (
         update["as_of"] == row["as_of"].isoformat()
         and (episode["status"], episode["tier"]) == (row["status"], row["tier"])
