@@ -24,7 +24,8 @@ def text_of(response):
 
 
 def test_every_page_needs_a_session(unchanging):
-    for url in ("/", "/alerts", "/patient?id=P0000001", "/worklist.csv"):
+    lists = "/list?name=crash_start", "/list.csv?name=crash_start"
+    for url in ("/", "/alerts", "/patient?id=P0000001", "/worklist.csv", *lists):
         response = unchanging.api.get(url)
         assert response.status_code == 303
         assert response.headers["location"].startswith("/sign-in")
