@@ -46,7 +46,7 @@ class CodeMatches:
         self._claims, self._member = claims, dict(zip(distinct, member, strict=True))
         codes, numbers = claims.numbered_words if distinct else numbered(claims.words[:0])
         piece = np.searchsorted(firsts[1:], codes, side="right")
-        self._found = np.flatnonzero(member.any(axis=0)[piece][numbers])
+        self._found = np.flatnonzero((member.sum(axis=0) > 0)[piece][numbers])
         self._piece = piece[numbers[self._found]]
         self._owner = np.searchsorted(claims.word_offsets, self._found, side="right") - 1
 

@@ -33,7 +33,7 @@ def test_every_file_has_the_standards_schema(folder):
         order = pl.DataFrame(shard).select("subject_id", "time")
         assert order.equals(order.sort("subject_id", "time"))
     labels = list(folder.glob("labels/*/*/0.parquet"))
-    assert len(labels) == 6 * 5
+    assert len(labels) == 13 * 5
     for path in labels:
         meds.LabelSchema.validate(pq.read_table(path))
     codes = pq.read_table(folder / meds.code_metadata_filepath)

@@ -14,3 +14,11 @@ def test_stays_exclude_each_other_only_if_their_principal_diagnoses_differ():
     assert _overlapping(["myocardial_infarction", "stroke", "ed_visit"], CONFIG) == {}
     assert list(_overlapping(["stroke", "sepsis"], CONFIG)) == ["sepsis"]
     assert list(_overlapping(["stroke", "unplanned_admission"], CONFIG)) == ["stroke"]
+
+
+def test_by_default_first_episode_keeps_one_kind_of_stay_and_nothing_anchored():
+    kept = set(CONFIG.predictable) - set(_overlapping(CONFIG.predictable, CONFIG))
+    assert kept == {
+        *("cataract_surgery", "joint_replacement", "dialysis_start"),
+        *("ed_visit", "unplanned_admission"),
+    }

@@ -181,8 +181,8 @@ def test_data_of_another_kind_than_the_model_s_is_called_out(some, model, caplog
     predict(some.map(lambda name, frame: frame.clear() if name == "observations" else frame), model)
     assert "trained with observations" in caplog.text
     child = patient(birth_date=date(2015, 1, 1))
-    predict(tables(child, result(450, 9, code="gfr")), model)
-    assert "does not know their code: 1. It knows egfr." in caplog.text
+    predict(tables(child, result(450, 9, code="kidneys")), model)
+    assert "does not know their code: 1. It knows bnp, egfr" in caplog.text
     assert "far younger than any that the model learnt from: 1" in caplog.text
 
 

@@ -90,8 +90,8 @@ def test_with_few_deaths_the_death_model_is_age_and_sex(few):
 
 
 def test_first_episode_risks_exclude_each_other(simulation):
-    first = claimcast.train(simulation.tables, config=QUICK, first_episode=True)
-    assert set(first.left_out) == {"admission", "readmission"}
+    names = ["cataract_surgery", "joint_replacement", "unplanned_admission"]
+    first = claimcast.train(simulation.tables, episodes=names, config=QUICK, first_episode=True)
     predictions = prediction_table(simulation.tables, first, date(2024, 6, 30))
     assert predictions.group_by("patient_id").agg(pl.sum("risk_365"))["risk_365"].max() <= 1
     # The same hazards, with the other types no longer competing.
