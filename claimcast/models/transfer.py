@@ -41,9 +41,8 @@ from claimcast.shards.dataset import Dataset
 logger = logging.getLogger(__name__)
 
 _FIT_ROWS = 90_000
-_FIRST_STRENGTHS = Strengths(lasso=4.0, ridge=10.0, graph=5.0, fuse=200.0)
-# The held-out patients also chose the penalty, which flatters a correction by about this much.
-_CORRECTION_MUST_GAIN = 2.0
+# Sites differ by a little in many effects, more than by much in a few: hence a strong ridge.
+_FIRST_STRENGTHS = Strengths(lasso=2.0, ridge=30.0, graph=15.0, fuse=200.0)
 # How many of the site's own events the other model's level, and its baseline's shape, are worth.
 _LEVEL_EVENTS, _SHAPE_EVENTS = 5, 30
 # With too few events to fit, the other model is kept only if this many patients can check it.
@@ -192,7 +191,7 @@ class _Site:
         folds = deal_folds(sample.rows.patient, self._draws, part.stretches.observed.sum(axis=1))
         fit = tune_linear(part, folds, self._graph, _FIRST_STRENGTHS, offset=eta * slopes)
         scaled = log_hazard.scaled(slopes)
-        correction = fit.coefficients * (fit.gain > _CORRECTION_MUST_GAIN)
+        correction = fit.coefficients * (fit.gain > 0)
         return LogHazard(scaled.coefficients + correction, scaled.forest), fit.strengths
 
 
