@@ -93,7 +93,8 @@ def _check_worker(records: list[Any], members: int, workload: Workload, model: M
         raise DisagreementError("The worker's updates differ from `predict`.")
 
 
-def run_bare(servers: Servers, workload: Workload, worker: Run) -> Run:
+def run_bare(servers: Servers, workload: Workload, worker: Run) -> tuple[Run, np.ndarray]:
+    """At the worker's rate, and then its latencies at half of its own top rate."""
     histories = {id_: b"".join(some) for id_, some in workload.intake(COPIES).records.items()}
     record = next(iter(workload.intake(1).records.values()))[-1]
     samples = [update.value for update in worker.updates]
@@ -112,17 +113,19 @@ def run_bare(servers: Servers, workload: Workload, worker: Run) -> Run:
         if sent != wanted or {r.key for r in updates} != {r.key for r in worker.updates}:
             raise DisagreementError("The bare loop did not publish the worker's bytes.")
         latencies = rig.latencies(workload.messages(LATENCY_COPIES, "later"), worker.rate)
-    return Run(cost, updates, worker.rate, latencies, rig.peak_bytes)
+        busier = rig.latencies(workload.messages(COPIES, "last"), 0.5 / cost.wall)
+    return Run(cost, updates, worker.rate, latencies, rig.peak_bytes), busier
 
 
-def _rows(worker: Run, bare: Run, obvious_seconds: float) -> list[Row]:
+def _rows(worker: Run, bare: Run, busier: np.ndarray, obvious_seconds: float) -> list[Row]:
     def rates(seconds: float) -> str:
         return f"{1 / worker.cost.wall:,.0f} claims a second against {1 / seconds:,.0f}"
 
-    ours, theirs = (np.percentile(run.latencies, [50, 99]) for run in (worker, bare))
+    ours, theirs = (np.percentile(run.latencies, [50, 99]).tolist() for run in (worker, bare))
     waits = (
         f"{ours[1]:.0f} ms against {theirs[1]:.0f} ms (medians {ours[0]:.0f} and {theirs[0]:.0f}), "
-        f"at {worker.rate:,.0f} claims a second"
+        f"at {worker.rate:,.0f} claims a second; the bare loop has "
+        f"{np.percentile(busier, 99):.0f} ms at half its own top rate"
     )
     megabytes, wall = worker.peak_bytes / 1e6, worker.cost.wall
     return [
@@ -158,10 +161,10 @@ def measure(folder: Path | None = None) -> list[Row]:
         # The longer run goes first, and warms the broker for the two that are compared.
         _, of_all = run_worker((kafka, redis), workload, whole)
         worker, of_six = run_worker((kafka, redis), workload, six)
-        bare = run_bare((kafka, redis), workload, worker)
+        bare, busier = run_bare((kafka, redis), workload, worker)
         with Rig(kafka, redis, "obvious") as rig:
             obvious_seconds = obvious.seconds_a_claim(rig, workload, six)
-        rows = _rows(worker, bare, obvious_seconds) + memory.rows(redis, six, of_six)
+        rows = _rows(worker, bare, busier, obvious_seconds) + memory.rows(redis, six, of_six)
     print(f"For claimcast/services/sizing.py:\nSIX = {of_six}\nALL = {of_all}", file=sys.stderr)
     return rows
 

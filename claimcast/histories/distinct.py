@@ -35,4 +35,4 @@ def _slot(slots: np.ndarray, bits: int, distinct: np.ndarray, value: int) -> int
     slot = np.int64(folded * _SPREAD >> np.uint64(64 - bits))
     while slots[slot] >= 0 and distinct[slots[slot]] != value:
         slot = (slot + 1) & (len(slots) - 1)
-    return slot
+    return int(slot)

@@ -114,7 +114,7 @@ def _int32(raw: np.ndarray, at: int) -> int:
     value = np.int64(0)
     for place in range(4):
         value |= np.int64(raw[np.uint64(at + place)]) << 8 * place
-    return value
+    return int(value)
 
 
 @kernel

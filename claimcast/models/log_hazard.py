@@ -155,7 +155,7 @@ def _contributions(
 
 
 @kernel
-def _added(sums: Four, factor: float, table: np.ndarray, row: int) -> Four:
+def _added(sums: Four, factor: float, table: np.ndarray, row: np.uint32) -> Four:
     return (
         sums[0] + factor * table[row, 0],
         sums[1] + factor * table[row, 1],
@@ -165,6 +165,6 @@ def _added(sums: Four, factor: float, table: np.ndarray, row: int) -> Four:
 
 
 @kernel
-def weighted(weights: Four, table: np.ndarray, row: int) -> float:
+def weighted(weights: Four, table: np.ndarray, row: np.uint32) -> float:
     first = weights[0] * table[row, 0] + weights[1] * table[row, 1]
     return first + (weights[2] * table[row, 2] + weights[3] * table[row, 3])

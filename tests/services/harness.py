@@ -176,6 +176,7 @@ class Deployment(ExitStack):
             self.cluster.committed() == ends
             and all(reached.get(self.cluster.topics.events.source(p), 0) == ends[p] for p in ends)
             and settings.active is not None
+            and not any(r.is_alive() and r.worker.doubts.patient_ids for r in self.workers)
             and not self.store.counts(settings.edition(self.today)).due
         )
 
@@ -184,13 +185,18 @@ class Deployment(ExitStack):
 
     def assert_right(self, events=None, model=None):
         """What compaction keeps is each patient's highest revision, and equals `predict`."""
-        self.settle()
-        kept, highest = self.compacted(), {}
-        for patient, update in self.records():
-            highest[patient] = max(highest.get(patient, 0), update["revision"] if update else 0)
-        tables = tables_of(self.sent if events is None else events)
+        # A worker that was overtaken may be about to publish again, with nobody yet due.
+        wait_for(lambda: self.is_quiet() and self._keeps_the_newest())
+        kept, tables = self.compacted(), tables_of(self.sent if events is None else events)
         assert kept
         assert differing(kept, tables, model or self.model, to_date(self.today)) == []
-        for patient, update in kept.items():
-            assert update["revision"] == highest[patient]
-            assert json.loads(self.store.latest(patient)) == update
+
+    def _keeps_the_newest(self):
+        highest = {}
+        for patient, update in self.records():
+            highest[patient] = max(highest.get(patient, 0), update["revision"] if update else 0)
+        return all(
+            update["revision"] == highest.get(patient)
+            and json.loads(self.store.latest(patient) or "null") == update
+            for patient, update in self.compacted().items()
+        )

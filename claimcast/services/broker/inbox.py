@@ -81,7 +81,7 @@ class Inbox:
                 self._consumer.seek(partition, offset)
 
     def fetch(self, seconds: float) -> dict[TopicPartition, list[Any]]:
-        """What the client fetched ahead is as old as the last batch, so what came since is added."""
+        """What the client fetched ahead is as old as the last batch, so this tops it up."""
         polled = defaultdict(list, self._consumer.poll(0))
         if room := BATCH - sum(map(len, polled.values())):
             wait = _TOP_UP_SECONDS if polled else seconds
