@@ -129,7 +129,9 @@ class Backtest:
     def _examiner(self, model: Model, is_survey: bool) -> Examiner:
         lineup, trainer = self._lineup, None
         if lineup.at(max(Depth)):
-            trainer = Trainer(self._training, model, with_matrix=lineup.needs_features)
+            are_in_training = self._options.dates and self._schedule.cut_off is None
+            dates = self._schedule.dates if are_in_training else ()
+            trainer = Trainer(self._training, model, lineup.needs_features, dates)
         return Examiner(
             model,
             Panel(self._tested, model.config, self._last_day),

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from distributed import LocalCluster
 from msgspec.structs import replace
 from typer.testing import CliRunner
 
@@ -20,6 +21,7 @@ from claimcast.evaluation.rivals import roster
 from claimcast.evaluation.rivals.trainer import Trainer
 from claimcast.formats.outputs import write_tables
 from claimcast.models.training import train
+from claimcast.schemas.days import to_day
 from claimcast.schemas.tables import known_date
 from claimcast.shards import dataset
 from claimcast.shards.dataset import Dataset
@@ -116,7 +118,12 @@ def test_training_sees_no_test_patient_and_nothing_after_the_cut_off(
     )
     changed = small_tables.map(lambda name, frame: claims if name == "claims" else frame)
     episodes = [EPISODE, "dialysis_start"]
-    after = backtest(changed, None, episodes, None, light_config, quick=True, rivals=[]).results
+    # On a cluster, which must make no difference either.
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "processes": False}
+    with LocalCluster(n_workers=1, **local) as cluster:
+        options = {"quick": True, "rivals": "age_sex_use", "dask": cluster.scheduler_address}
+        after = backtest(changed, None, episodes, None, light_config, **options).results
+        assert cluster.scheduler.n_tasks > 10
     assert after.model == before.model
     assert after.episodes[EPISODE].horizons[365].auc != before.episodes[EPISODE].horizons[365].auc
 
@@ -128,16 +135,18 @@ def test_rivals_learn_the_same_from_shards_on_disk_as_from_one(
     config = light_config.changed("training", min_events=10).changed("embeddings", dimensions=0)
     model = train(small_tables, config, names)
     # Some shards are then empty.
-    few = small_tables.patient_ids()[:700]
-    whole = Trainer(Dataset.of(small_tables).only(few), model, with_matrix=True)
+    few, chosen = small_tables.patient_ids()[:700], to_day(date(2023, 12, 31))
+    whole = Trainer(Dataset.of(small_tables).only(few), model, True, [chosen])
     monkeypatch.setattr(dataset, "SHARD_PATIENTS", 200)
     monkeypatch.setattr(dataset, "MOST_RECORDS_IN_MEMORY", 0)
-    sharded = Trainer(Dataset.of(small_tables).only(few), model, with_matrix=True)
+    sharded = Trainer(Dataset.of(small_tables).only(few), model, True, [chosen])
     for name in names:
         one, many = (trainer.contest(name, None, None) for trainer in (whole, sharded))
         assert (one.train.matrix != many.train.matrix).nnz == 0 < one.train.matrix.nnz
         assert np.array_equal(one.is_validation, many.is_validation)
         np.testing.assert_equal(vars(one.observed), vars(many.observed))
+        on_chosen_date = np.average(one.observed.day == chosen, weights=one.weight)
+        assert on_chosen_date == pytest.approx(0.5 * (name == EPISODE), abs=0.1)
 
 
 def test_the_command_on_a_short_span_without_the_extra(small_tables, tmp_path, monkeypatch):

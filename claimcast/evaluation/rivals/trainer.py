@@ -21,13 +21,22 @@ from claimcast.shards.histories import ShardedHistories
 MOST_ROWS = 45_000
 VALIDATION_SHARE = 0.2
 _PATIENTS_AT_FULL_DENSITY = 50_000
+# Each adds a row for every patient, and more dates than this are much like any other days.
+_MOST_DATES = 4
 
 
 class Trainer:
     """Its rows are placed as the test's are, which suits rivals that learn one horizon at a time.
-    On large data they are thinned evenly, so that censoring curves need no weights."""
+    On large data they are thinned evenly, so that censoring curves need no weights.
 
-    def __init__(self, data: Dataset, model: Model, with_matrix: bool) -> None:
+    Any `dates` get half of the weight. A classifier learns only from days whose whole horizon is in
+    the data, and those could all be unlike the dates that a user chose, such as a year's last day.
+    """
+
+    def __init__(
+        self, data: Dataset, model: Model, with_matrix: bool, dates: Sequence[int] = ()
+    ) -> None:
+        self._dates = dates = dates if len(dates) <= _MOST_DATES else ()
         self._config = config = model.config
         self._last_day = to_day(model.until) - model.profile.run_out_days
         self.inputs = partial(build_inputs, model.features, config, with_matrix)
@@ -36,7 +45,7 @@ class Trainer:
         shards = data.shards.then(Histories.from_tables).kept("Reading histories")
         self._histories = ShardedHistories(shards, offsets_of(data.shard_sizes()))
         spacing = config.training.landmark_days * (1 + len(draws) // _PATIENTS_AT_FULL_DENSITY)
-        place = partial(_placed, config, list(model.episodes), spacing, self._last_day)
+        place = partial(_placed, config, list(model.episodes), spacing, dates, self._last_day)
         self._by_shard = list(shards.map(place, "Placing the rivals' rows"))
 
     def contest(self, episode: str, test: Inputs, test_clock: np.ndarray) -> Contest:
@@ -46,7 +55,9 @@ class Trainer:
         window, ends = config.episodes[episode].within_days, config.output.horizons
         if window:
             ends = (*(days for days in ends if days < window), window)
-        landmarks = Landmarks(rows, outcomes, config.training.landmark_days, np.ones(len(rows)))
+        is_dated = np.isin(rows.day, () if window else self._dates)
+        stress = np.where(is_dated, max(1, (~is_dated).sum() / max(is_dated.sum(), 1)), 1.0)
+        landmarks = Landmarks(rows, outcomes, config.training.landmark_days, stress)
         random = np.random.default_rng(seed)
         sample, weight = sample_rows(landmarks, Cause.EPISODE, ends, MOST_ROWS, random)
         parts = self._histories.on(rows[sample], self.inputs).results("Building features")
@@ -65,10 +76,19 @@ class Trainer:
 
 
 def _placed(
-    config: Config, episodes: Sequence[str], spacing: int, last_day: int, histories: Histories
+    config: Config,
+    episodes: Sequence[str],
+    spacing: int,
+    dates: Sequence[int],
+    last_day: int,
+    histories: Histories,
 ) -> dict[str, tuple[Rows, Outcomes]]:
     panel = Panel(histories, config, last_day)
-    spread = panel.finder.on(panel.follow_up.landmarks(spacing, config.training.seed))
+    grid = panel.follow_up.landmarks(spacing, config.training.seed)
+    parts = [grid[~np.isin(grid.day, dates)], *map(histories.known_on, dates)]
+    patient = np.concatenate([part.patient for part in parts])
+    day = np.concatenate([part.day for part in parts])
+    spread = panel.finder.on(Rows(patient, day)[np.lexsort((day, patient))])
     found = {}
     for name in episodes:
         standing = panel.at_anchor(name).standing if config.episodes[name].after else spread
