@@ -47,7 +47,10 @@ def read(files: list[Path], reading: Reading) -> None:
             + list(dict.fromkeys(text for _, error in needed for text in error.entries)),
         )
     has_patients = any(layout.table == "patients" for *_, layout in plan)
-    reader = TableReader(reading)
+    is_settled = all(
+        is_written_by_us(path) for path, *_, layout in plan if layout.table == "claims"
+    )
+    reader = TableReader(reading, is_settled)
     for path, sheet, entry, layout in track(plan, "Reading tables"):
         book = None if sheet is None else workbooks.Workbook(path)
         reader.read(_open(path, book, sheet, entry), layout, gives_patients=not has_patients)

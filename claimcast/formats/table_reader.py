@@ -31,15 +31,16 @@ _NAMES_SHOWN = 20
 class TableReader:
     """Reads the files of one format. A claim's lines, or a person's rows, may be in several."""
 
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+    def __init__(self, reading: Reading, is_settled: bool = False) -> None:
+        """`is_settled` says that all the claims have been merged and linked before."""
+        self._reading, self._is_settled = reading, is_settled
         self._claims = ClaimLines(reading)
         self._people = reading.spill()
 
     def read(self, file: TableFile, layout: Layout, gives_patients: bool = True) -> None:
         origin = replace(file.origin, columns=layout.their_names(file.header))
         for rows in spelt_chunks(file, layout, origin, self._reading):
-            if layout.table == "claims":
+            if layout.table == "claims" and not self._is_settled:
                 rows = from_admission(in_our_words(rows))
             if layout.prepare:
                 rows = layout.prepare(rows)
@@ -48,7 +49,7 @@ class TableReader:
                 self._reading.left_out["payment groups in the place of a HCPCS code"] += groups
             if layout.table != "patients" and "birth_date" in rows.columns and gives_patients:
                 rows = self.take_people(rows, list(layout.attributes), origin)
-            if layout.table == "claims":
+            if layout.table == "claims" and not self._is_settled:
                 self._claims.add(rows, layout, origin)
                 continue
             table = "coverage" if layout.table == "eligibility" else layout.table

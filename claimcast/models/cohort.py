@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from datetime import date
-from functools import partial
-from operator import itemgetter
+from functools import partial, reduce
+from operator import add, itemgetter
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from claimcast.models.follow_up import Outcomes, patient_draws
 from claimcast.models.landmarks import Grid, LandmarkFinder, Landmarks, Views
 from claimcast.schemas.config import Config
 from claimcast.schemas.days import NEVER, to_day
+from claimcast.schemas.extent import Extent
 from claimcast.schemas.tables import Tables
 from claimcast.shards.dataset import Dataset
 from claimcast.shards.histories import ShardedHistories
@@ -35,14 +36,16 @@ class Cohort:
     def __init__(self, data: Tables | Dataset, config: Config, until: date | None) -> None:
         data = Dataset.of(data)
         self.config, self.until = config, until or data.extent().end()
-        data = data.known_on(self.until)
-        self.patient_ids = data.patient_ids()
-        self.run_out_days = data.extent().run_out_days()
+        known = data.known_on(self.until).shards
+        prepared = known.then(partial(_prepared, config)).kept("Reading histories")
+        ids, extents = zip(*prepared.map(itemgetter(1, 2), "Reading histories"), strict=True)
+        self.patient_ids = pl.concat(ids)
+        self.run_out_days = reduce(add, extents).run_out_days()
         self.last_day = to_day(self.until) - self.run_out_days
-        self._views = data.shards.then(partial(_views, config)).kept("Reading histories")
+        self._views = prepared.then(itemgetter(0))
+        bounds = offsets_of(np.array([len(own) for own in ids]))
         self.final, self.histories = (
-            ShardedHistories(self._views.then(itemgetter(at)), offsets_of(data.shard_sizes()))
-            for at in range(2)
+            ShardedHistories(self._views.then(itemgetter(at)), bounds) for at in range(2)
         )
 
     def apply(
@@ -76,11 +79,12 @@ class Cohort:
         }
 
 
-def _views(config: Config, tables: Tables) -> Views:
-    final = Histories.from_tables(tables)
-    if config.training.lag_days and tables.claims["received_date"].has_nulls():
-        return final, Histories.from_tables(with_drawn_lag(tables, config))
-    return final, final
+def _prepared(config: Config, tables: Tables) -> tuple[Views, pl.Series, Extent]:
+    final = known = Histories.from_tables(tables)
+    extent = tables.extent()
+    if config.training.lag_days and extent.undated_claims:
+        known = Histories.from_tables(with_drawn_lag(tables, config))
+    return (final, known), pl.Series("patient_id", final.patient_ids, pl.String), extent
 
 
 def with_drawn_lag(tables: Tables, config: Config) -> Tables:

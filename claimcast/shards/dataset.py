@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from itertools import pairwise
 from operator import methodcaller
 
-import numpy as np
 import polars as pl
 
 from claimcast.schemas.extent import Extent
@@ -86,10 +85,6 @@ class Dataset:
     def patient_ids(self) -> pl.Series:
         return self._contents.patient_ids
 
-    def shard_sizes(self) -> np.ndarray:
-        """In patients."""
-        return np.array(self._contents.shard_sizes)
-
     def episode_names(self) -> list[str]:
         """Those in the user's own table."""
         return sorted(self._contents.episode_names)
@@ -105,20 +100,17 @@ class Dataset:
 @dataclass(frozen=True, eq=False, repr=False)
 class _Contents:
     patient_ids: pl.Series
-    shard_sizes: list[int]
     episode_names: set[str]
     extent: Extent
 
     @classmethod
     def of(cls, tables: Tables) -> "_Contents":
-        ids = tables.patient_ids()
-        return cls(ids, [len(ids)], set(tables.episode_names()), tables.extent())
+        return cls(tables.patient_ids(), set(tables.episode_names()), tables.extent())
 
     def __add__(self, other: "_Contents") -> "_Contents":
         ids = pl.concat([self.patient_ids, other.patient_ids], rechunk=False)
         return _Contents(
             ids,
-            self.shard_sizes + other.shard_sizes,
             self.episode_names | other.episode_names,
             self.extent + other.extent,
         )

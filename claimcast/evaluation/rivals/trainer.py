@@ -43,7 +43,9 @@ class Trainer:
         draws = patient_draws(data.patient_ids(), f"rivals {config.training.seed}")
         self._is_validation = draws < VALIDATION_SHARE
         shards = data.shards.then(Histories.from_tables).kept("Reading histories")
-        self._histories = ShardedHistories(shards, offsets_of(data.shard_sizes()))
+        self._histories = ShardedHistories(
+            shards, offsets_of(np.array([*shards.map(len, "Reading")]))
+        )
         spacing = config.training.landmark_days * (1 + len(draws) // _PATIENTS_AT_FULL_DENSITY)
         place = partial(_placed, config, list(model.episodes), spacing, dates, self._last_day)
         self._by_shard = list(shards.map(place, "Placing the rivals' rows"))
