@@ -25,7 +25,7 @@ def many_on_disk(monkeypatch):
     def switch():
         monkeypatch.setattr(dataset, "SHARD_PATIENTS", 130)
         monkeypatch.setattr(dataset, "MOST_RECORDS_IN_MEMORY", 0)
-        monkeypatch.setattr(reading, "_HELD_BYTES", 2_000_000)
+        monkeypatch.setattr(reading, "HELD_BYTES", 2_000_000)
 
     return switch
 
