@@ -17,7 +17,7 @@ from claimcast.models.penalty import Strengths
 
 LIST_SIZES = (5, 10, 20, 40)
 # Where each search for a penalty starts. It scales the ridge and the graph together. A column has
-# some three neighbours, so both start with the same shrinkage, and differ only in its direction.
+# two or three neighbours, so both start with like shrinkage, and differ only in its direction.
 _FIRST_STRENGTHS = {
     "with": Strengths(lasso=4.0, ridge=2.0, graph=8.0),
     "without": Strengths(lasso=4.0, ridge=26.0),
