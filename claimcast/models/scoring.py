@@ -80,7 +80,7 @@ def score_standing(
         # No hazard at all for those who are not at risk.
         eta = episode.log_hazard(batch.matrix, only=standing.status[name] == Status.AT_RISK)
         hazards[name] = CauseHazard(eta, stretch_of_day(episode.stretch_ends), episode.baseline)
-    hazards = nested(hazards, model.config)
+    hazards = nested(hazards, standing, model.config)
 
     steps, results = tuple(step_ends or model.config.output.step_ends), {}
     for name, episode in model.episodes.items():

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 
 from claimcast.models.hazard_table import CauseHazard
@@ -7,12 +9,13 @@ from tests.building import CONFIG, configured
 SUPPLIED = {"supplied": True}
 
 
-def after_nesting(**etas):
+def after_nesting(clock=(0,), **etas):
     hazards = {
         name: CauseHazard(np.array(eta, float).reshape(-1, 1), np.zeros(9, int), np.full(9, 0.001))
         for name, eta in etas.items()
     }
-    return {name: hazard.eta[:, 0] for name, hazard in nested(hazards, CONFIG).items()}
+    standing = SimpleNamespace(clock=lambda _: np.array(clock))
+    return {name: h.eta[:, 0] for name, h in nested(hazards, standing, CONFIG).items()}
 
 
 def test_a_pair_in_the_wrong_order_meets_halfway():
@@ -41,5 +44,15 @@ def test_a_composite_is_above_its_parts_unless_it_happens_once():
 
 
 def test_episodes_that_only_overlap_are_left_alone():
-    etas = {"unplanned_admission": [0], "sepsis": [1], "stroke": [2], "readmission": [3]}
+    etas = {"unplanned_admission": [0], "sepsis": [1], "stroke": [2]}
     assert after_nesting(**etas) == etas
+
+
+def test_a_stay_is_at_least_as_likely_as_a_readmission_in_what_is_left_of_the_window():
+    # Of the window's 9 days, 9, 3 and 3 are left. The last patient is outside it.
+    found = after_nesting(
+        clock=[0, 6, 6, 0], unplanned_admission=[0, 0, 2, 0], readmission=[2, 2, 2, -np.inf]
+    )
+    raised = np.log(1.02 * np.exp(2) * np.array([1, 3 / 9]))
+    np.testing.assert_allclose(found["unplanned_admission"], [*raised, 2, 0])
+    np.testing.assert_equal(found["readmission"], [2, 2, 2, -np.inf])
