@@ -10,9 +10,12 @@ from scipy import optimize, sparse
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 
+from claimcast.models import cox
 from claimcast.models.cox import CoxSolver, fit_cox
+from claimcast.models.matrices import Sharded, SparseRows
 from claimcast.models.penalty import Penalty, Strengths, laplacian
 from claimcast.models.risk_sets import RiskSets
+from claimcast.shards.shards import Shards
 
 
 @pytest.mark.parametrize(
@@ -160,4 +163,36 @@ def test_a_constant_or_repeated_column_does_no_harm(tied):
     padded = fit_cox(np.column_stack([x[:, 0], x[:, 0], np.ones(len(x))]), time, event)
     np.testing.assert_allclose(
         padded.coefficients, [*[plain.coefficients[0] / 2] * 2, 0], atol=1e-6
+    )
+
+
+def test_a_large_fit_that_starts_from_a_pilot_ends_where_the_plain_one_does(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(2020, 1, size=(6_000, 5)) - [0, 2020, 2020, 2020, 2020]
+    time = np.ceil(rng.exponential(100 / np.exp(x[:, 1] - 0.5 * x[:, 2])))
+    given = x, time.clip(max=90), time <= 90, rng.integers(0, 5, len(x)), rng.random(len(x)) + 0.5
+    plain = fit_cox(*given)
+    monkeypatch.setattr(cox, "_ROWS_FOR_A_PILOT", 1_000)
+    piloted = fit_cox(*given)
+    np.testing.assert_allclose(piloted.coefficients, plain.coefficients, atol=1e-7)
+    np.testing.assert_allclose(piloted.standard_errors, plain.standard_errors, rtol=1e-4)
+
+
+def test_the_sums_of_shards_give_the_fit_of_the_whole():
+    rng = np.random.default_rng(0)
+    x = sparse.random_array((900, 12), density=0.4, format="csr", dtype=np.float32, rng=rng)
+    time = np.ceil(rng.exponential(30 / np.exp(x @ np.linspace(-1, 1, 12))))
+    event, entry, weight = time < 40, rng.integers(0, 5, 900), rng.random(900) + 0.5
+    positions = [slice(0, 100), slice(100, 100), slice(100, 900)]
+    sharded = Sharded(Shards.of(*(SparseRows(x[at]) for at in positions)), positions, x.shape)
+    risk_sets, whole = (
+        RiskSets(time, event, entry, weight),
+        fit_cox(x.toarray(), time, event, entry, weight),
+    )
+    found = CoxSolver(sharded, [risk_sets], 1e-11, stale_after=0).fit(Penalty(Strengths(), 12))
+    np.testing.assert_allclose(found[:, 0], whole.coefficients, atol=1e-6)
+    at = risk_sets.evaluate(x @ whole.coefficients)
+    (moments,) = sharded.moments(np.arange(12), [risk_sets.roles(at)])
+    np.testing.assert_allclose(
+        risk_sets.information(moments, at), risk_sets.information(x.toarray(), at), atol=1e-3
     )

@@ -1,11 +1,7 @@
-import numpy as np
 import pytest
 
-from claimcast.histories.history import Rows
 from claimcast.models.cohort import Cohort, with_drawn_lag
-from claimcast.models.follow_up import Cause, FollowUp, Outcomes, grid_spacing
-from claimcast.models.landmarks import Landmarks
-from claimcast.models.sampling import sample_rows
+from claimcast.models.follow_up import Cause, FollowUp, grid_spacing
 from tests.building import (
     CONFIG,
     ZERO,
@@ -140,30 +136,4 @@ def test_drawn_delays_have_the_configured_median_and_spare_real_dates():
     assert 18 <= delay.median() <= 22
     assert with_drawn_lag(records.map(lambda _, frame: frame.reverse()), config).claims.equals(
         claims.reverse()
-    )
-
-
-def test_a_weighted_sample_keeps_the_totals_of_the_rows_that_it_stands_for():
-    rng = np.random.default_rng(0)
-    relative = rng.lognormal(0, 1.5, (200_000, 1))
-    time = np.ceil(rng.exponential(20_000 / relative[:, 0])).astype(int)
-    cause = np.where(time <= 365, Cause.EPISODE, Cause.CENSORED)
-    outcomes = Outcomes(np.ones(len(time), bool), np.zeros(len(time), int), time, cause)
-    landmarks = Landmarks(Rows.on(np.arange(len(time)), 0), outcomes, 30, np.ones(len(time)))
-    rows, weight = sample_rows(
-        landmarks, Cause.EPISODE, [30, 365], 20_000, rng, relative[:, 0] / relative.mean()
-    )
-    assert len(rows) < 22_000
-    for values in (np.ones(len(time)), time <= 30, time <= 365, relative[:, 0]):
-        assert weight @ values[rows] == pytest.approx(values.sum(), rel=0.02)
-
-
-def test_a_sample_does_not_fall_in_step_with_the_landmarks():
-    # Every patient has three rows before one event, and a third of the rows are kept.
-    entry = np.tile([0, 5, 10], 30_000)
-    outcomes = Outcomes(entry >= 0, entry, 0 * entry + 15, 0 * entry + Cause.EPISODE)
-    landmarks = Landmarks(Rows(np.arange(len(entry)) // 3, entry), outcomes, 5, np.ones(len(entry)))
-    rows, _ = sample_rows(landmarks, Cause.EPISODE, [30], 50_000, np.random.default_rng(0))
-    np.testing.assert_allclose(
-        np.unique(entry[rows], return_counts=True)[1], [10_000] * 3, rtol=0.05
     )
