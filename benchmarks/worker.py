@@ -31,8 +31,8 @@ from devtools.servers import KafkaServer, RedisServer
 
 SIMULATED = 3_000
 # Of the workload's histories. With fewer, Redis would keep each ranking in a smaller form.
-COPIES = 16
-LATENCY_COPIES = 10
+COPIES = 12
+LATENCY_COPIES = 8
 
 Servers = tuple[KafkaServer, RedisServer]
 
@@ -45,7 +45,9 @@ class Run(NamedTuple):
     peak_bytes: int
 
 
-def run_worker(servers: Servers, workload: Workload, model: Model) -> tuple[Run, Costs]:
+def run_worker(
+    servers: Servers, workload: Workload, model: Model, latency_copies: int = LATENCY_COPIES
+) -> tuple[Run, Costs]:
     intake, prefix = workload.intake(COPIES), f"worker{len(model.episodes)}"
     members = len(intake.records)
     with Rig(*servers, prefix) as rig, open_store(rig.redis.url, prefix) as store:
@@ -70,7 +72,7 @@ def run_worker(servers: Servers, workload: Workload, model: Model) -> tuple[Run,
         topic_bytes = rig.topic_bytes("risks") - topic_bytes
         _check_worker(updates, members, workload, model)
         rate = 0.5 / cost.wall
-        latencies = rig.latencies(workload.messages(LATENCY_COPIES, "later"), rate)
+        latencies = rig.latencies(workload.messages(latency_copies, "later"), rate)
         used = memory.by_part(rig.redis)
     costs = Costs(
         episodes=len(model.episodes),
@@ -121,6 +123,9 @@ def _rows(worker: Run, bare: Run, busier: np.ndarray, obvious_seconds: float) ->
     def rates(seconds: float) -> str:
         return f"{1 / worker.cost.wall:,.0f} claims a second against {1 / seconds:,.0f}"
 
+    def spent(run: Run) -> str:
+        return f"{run.cost.loop_cpu * 1e6:.0f} µs and Redis's {run.cost.redis_cpu * 1e6:.0f}"
+
     ours, theirs = (np.percentile(run.latencies, [50, 99]).tolist() for run in (worker, bare))
     waits = (
         f"{ours[1]:.0f} ms against {theirs[1]:.0f} ms (medians {ours[0]:.0f} and {theirs[0]:.0f}), "
@@ -138,7 +143,7 @@ def _rows(worker: Run, bare: Run, busier: np.ndarray, obvious_seconds: float) ->
         ),
         Row(
             "One worker, against a loop that only moves the bytes",
-            rates(bare.cost.wall),
+            f"{rates(bare.cost.wall)}; processor time a claim {spent(worker)} against {spent(bare)}",
             bare.cost.wall / wall,
             "of its rate",
             least=1 / 3,
@@ -158,8 +163,8 @@ def measure(folder: Path | None = None) -> list[Row]:
         KafkaServer(Path(scratch, "kafka"), settings=BROKER_CLOCK) as kafka,
         RedisServer(Path(scratch, "redis")) as redis,
     ):
-        # The longer run goes first, and warms the broker for the two that are compared.
-        _, of_all = run_worker((kafka, redis), workload, whole)
+        # This one is only for sizing. It goes first, and warms the broker for the others.
+        _, of_all = run_worker((kafka, redis), workload, whole, latency_copies=1)
         worker, of_six = run_worker((kafka, redis), workload, six)
         bare, busier = run_bare((kafka, redis), workload, worker)
         with Rig(kafka, redis, "obvious") as rig:

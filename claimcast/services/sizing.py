@@ -21,8 +21,26 @@ class Costs(NamedTuple):
 
 
 # As `python -m benchmarks.worker` prints them.
-SIX = Costs(6, 700, 600, 150, 400, 2147, 2189, 1635)
-ALL = Costs(13, 1000, 900, 200, 450, 3500, 3500, 2800)
+SIX = Costs(
+    episodes=6,
+    claim_us=868,
+    rescoring_us=704,
+    redis_us=259,
+    worker_megabytes=423,
+    stored_update_bytes=2556,
+    index_bytes=2524,
+    published_bytes=1738,
+)
+ALL = Costs(
+    episodes=13,
+    claim_us=1315,
+    rescoring_us=1068,
+    redis_us=377,
+    worker_megabytes=440,
+    stored_update_bytes=3752,
+    index_bytes=4798,
+    published_bytes=3449,
+)
 MEASURED_RECORDS = 100
 
 # A history in Redis: the allocator rounds its size up, and its key and its mark come on top.
