@@ -143,7 +143,7 @@ def _rows(worker: Run, bare: Run, busier: np.ndarray, obvious_seconds: float) ->
         ),
         Row(
             "One worker, against a loop that only moves the bytes",
-            f"{rates(bare.cost.wall)}; processor time a claim {spent(worker)} against {spent(bare)}",
+            f"{rates(bare.cost.wall)}; CPU a claim {spent(worker)} against {spent(bare)}",
             bare.cost.wall / wall,
             "of its rate",
             least=1 / 3,
