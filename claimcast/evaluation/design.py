@@ -114,7 +114,8 @@ def _spacing(covered: np.ndarray, first: int, last: int, horizon: int) -> int:
 def _covered_days(histories: Histories, follow_up: FollowUp) -> np.ndarray:
     """A sample of patient-days, from when records begin: coverage often dates from long before."""
     dated = (histories.claims, histories.observations, histories.episodes)
-    served = np.concatenate([timeline.records["start"] for timeline in dated])
+    # Claims say when, if there are any: a yearly summary can outnumber them on one late day.
+    served = next((t for t in dated if len(t.records)), histories.claims).records["start"]
     rows = follow_up.landmarks(SPACING_DAYS, seed=0)
     alive = rows.day < follow_up.final.death[rows.patient]
     days = rows.day[alive & (rows.day >= np.quantile(served, 0.005))] if len(served) else served

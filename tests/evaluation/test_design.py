@@ -18,7 +18,7 @@ from claimcast.schemas.days import to_date, to_day
 CONFIG = read_config()
 
 
-def panel(last_day, claims, patients=50, covered_from="2020-01-01"):
+def panel(last_day, claims, patients=50, covered_from="2020-01-01", **more):
     """`claims` are inpatient: patient, start, end and received date."""
     ids = [f"p{number:02}" for number in range(patients)]
     claims = pd.DataFrame(claims, columns=["patient_id", "start_date", "end_date", "received_date"])
@@ -27,7 +27,7 @@ def panel(last_day, claims, patients=50, covered_from="2020-01-01"):
         "coverage": pd.DataFrame({"patient_id": ids, "start_date": covered_from}),
         "claims": claims.assign(claim_id=claims.index.astype(str), claim_type="inpatient"),
     }
-    return Panel(Histories.from_tables(read_data(frames)), CONFIG, day(last_day))
+    return Panel(Histories.from_tables(read_data(frames | more)), CONFIG, day(last_day))
 
 
 def day(text):
@@ -57,6 +57,14 @@ def test_a_long_span_holds_out_later_dates():
 
 def test_coverage_from_before_the_records_does_not_lengthen_the_span():
     assert planned("2021-12-31", covered_from="1995-01-01") == planned("2021-12-31")
+
+
+def test_many_observations_on_one_late_day_do_not_hide_the_claims_before_it():
+    codes = [f"flag_{number}" for number in range(500)]
+    yearly = pd.DataFrame({"patient_id": "p00", "date": "2020-12-31", "code": codes, "value": 1})
+    people = panel("2021-12-31", [("p00", *["2020-01-05"] * 3)], observations=yearly)
+    found = schedule(people.histories, people.follow_up, CONFIG, 0, Options())
+    assert found.anchors_from < day("2020-02-01")
 
 
 @pytest.mark.parametrize(
