@@ -34,7 +34,12 @@ def simulation():
 
 @pytest.fixture(scope="session")
 def model(simulation):
-    return train(simulation.tables, read_config())
+    """One of each kind of built-in episode: the rest would only add time."""
+    config, alike = (
+        read_config(),
+        ("myocardial_infarction", "stroke", "sepsis", "heart_failure_readmission"),
+    )
+    return train(simulation.tables, config, [n for n in config.predictable if n not in alike])
 
 
 @pytest.fixture(scope="session")

@@ -21,6 +21,17 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _MARKER, _STORE = ".claimcast-demo", "store.db"
+# Not every built-in episode, so that the demo stays short.
+_EPISODES = (
+    "cataract_surgery",
+    "joint_replacement",
+    "dialysis_start",
+    "unplanned_admission",
+    "readmission",
+    "avoidable_admission",
+    "heart_failure_readmission",
+    "surgical_complication",
+)
 _STREAMED_DAYS = 14
 _LIVE_DAYS = 90  # kept from the model, to be replayed while the worklist is served
 
@@ -56,7 +67,9 @@ def demo(
 
     print("\n2/4 Training", flush=True)
     until = tables.extract_end() - timedelta(_LIVE_DAYS)
-    model = modelling.train(tables, folder / "model", until=until, config=config)
+    model = modelling.train(
+        tables, folder / "model", episodes=_EPISODES, until=until, config=config
+    )
     print_model(model, folder / "model")
 
     print("\n3/4 Backtesting", flush=True)

@@ -25,7 +25,7 @@ from tests.services.harness import claim, event, member, tables_of
 
 
 def test_it_gives_the_notices_that_the_embedded_stream_gives(simulation, model):
-    tables = simulation.tables.only(simulation.tables.patient_ids()[:150])
+    tables = simulation.tables.only(simulation.tables.patient_ids()[:300])
     rules = rules_for(model, None) | {
         "tier": rule(episode="admission", horizon=90, tier="medium", daily_cap=1, cooldown_days=3),
         "low": rule(episode="admission", threshold=0.01, rearm_below=0.01, daily_cap=1),

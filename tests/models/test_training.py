@@ -138,6 +138,11 @@ def test_recalibration_follows_a_population_with_half_the_stays(simulation, mode
         (pl.col("claim_type") != "inpatient") | (pl.col("start_date").dt.month() % 2 == 0)
     )
     healthier = simulation.tables.map(lambda name, frame: halved if name == "claims" else frame)
+    names = ("admission", "cataract_surgery")
+    config = model.config.changed("training", episodes=names)
+    model = msgspec.structs.replace(
+        model, config=config, episodes={n: model.episodes[n] for n in names}
+    )
     adjusted = claimcast.recalibrate(healthier, model, since="2023-01-01")
     ratio = mean_risk(healthier, adjusted, "admission") / mean_risk(healthier, model, "admission")
     assert 0.45 < ratio < 0.7

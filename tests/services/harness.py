@@ -172,11 +172,12 @@ class Deployment(ExitStack):
             assert running.error is None
         ends = self.cluster.ends(self.cluster.topics.events)
         settings, reached = self.store.settings(), self.store.reached()
+        alive = [running.worker for running in self.workers if running.is_alive()]
         return (
             self.cluster.committed() == ends
             and all(reached.get(self.cluster.topics.events.source(p), 0) == ends[p] for p in ends)
             and settings.active is not None
-            and not any(r.is_alive() and r.worker.doubts.patient_ids for r in self.workers)
+            and not any(worker.doubts.patient_ids for worker in alive if isinstance(worker, Worker))
             and not self.store.counts(settings.edition(self.today)).due
         )
 

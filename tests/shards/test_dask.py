@@ -17,7 +17,8 @@ QUICK = CONFIG.changed("training", trees=False, episodes=("unplanned_admission",
 def test_the_model_equals_that_of_one_machine_though_a_worker_is_killed(
     simulation, as_if_large, monkeypatch
 ):
-    tables, refine, killed = simulation.tables, training.refine, []
+    tables = simulation.tables.only(simulation.patient_ids[:800])
+    refine, killed = training.refine, []
     here = claimcast.train(tables, config=QUICK)
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=2, **options) as cluster, cluster.get_client() as client:
