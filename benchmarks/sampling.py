@@ -21,10 +21,13 @@ from claimcast.simulation.cohort import simulate
 EPISODES = ("cataract_surgery", "unplanned_admission")
 DAY, HORIZONS = date(2024, 12, 31), (30, 90, 180, 365)
 
+_SMALL_FIT = training, "_FIT_ROWS", 6_000
 SETTINGS = {
     "every row": [(sampling, "_ROWS_PER_EVENT", 10**9), (training, "_FIT_ROWS", 10**9)],
     "the usual sample": [],
     "thinned first": [(cohort, "_LEAST_LANDMARKS", 40_000)],
+    "a fit to 6,000 rows": [_SMALL_FIT],
+    "that fit, refined": [_SMALL_FIT, (training, "_EVENTS_TO_REFINE", 0)],
 }
 
 

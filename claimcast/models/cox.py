@@ -110,21 +110,24 @@ class CoxSolver:
     def fit(self, penalty: Penalty, keep_hessian: bool = False) -> np.ndarray:
         """Coefficients, [feature, stretch], that minimise the penalty less the log likelihood.
 
-        `keep_hessian` gives a quick answer, among the last fit's features, for a nearby penalty.
+        `keep_hessian` gives a quick answer from near the optimum: two steps, with the last fit's
+        features and Hessian if there was one.
         """
+        if keep_hessian:
+            if not len(self._chosen):
+                self._refresh(self._gradient(penalty), penalty.lasso, self._most_features)
+            return self._descend(penalty, None, self._tolerance, 2)
         few = min(self._most_features, len(self._coefficients)) // 3
         if penalty.lasso and few >= _LEAST_FIRST_FEATURES and not self._coefficients.any():
             # The first Hessians go stale at once, so they are taken of fewer features.
             self._descend(penalty, few, 20 * self._tolerance, _MOST_STEPS)
-        if keep_hessian:
-            return self._descend(penalty, None, self._tolerance, 2)
         return self._descend(penalty, self._most_features, self._tolerance, _MOST_STEPS)
 
     def _descend(
         self, penalty: Penalty, features: int | None, tolerance: float, steps: int
     ) -> np.ndarray:
         for _ in range(steps):
-            gradient = self.slope + penalty.smooth_gradient(self._coefficients)
+            gradient = self._gradient(penalty)
             if features:
                 self._refresh(gradient, penalty.lasso, features)
             step = np.zeros_like(self._coefficients)
@@ -134,6 +137,9 @@ class CoxSolver:
             if self._search_along(step, penalty) < tolerance:
                 break
         return self._coefficients
+
+    def _gradient(self, penalty: Penalty) -> np.ndarray:
+        return self.slope + penalty.smooth_gradient(self._coefficients)
 
     def _refresh(self, gradient: np.ndarray, lasso: float, features: int) -> None:
         """Choose the features, and take their Hessian, unless those in hand still serve."""

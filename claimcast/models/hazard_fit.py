@@ -25,7 +25,7 @@ _SEARCHES = ((("lasso",), 2.0), (("ridge", "graph"), 3.0), (("fuse",), 4.0), (("
 _MOST_MOVES = 4
 _EVENTS_FOR_ONE_JUDGE = 3_000
 # In units of log likelihood: what a fit may leave ungained, and what counts as an improvement.
-_TOLERANCE, _REFINING_TOLERANCE, _LEAST_GAIN = 1.0, 10.0, 0.3
+_TOLERANCE, _LEAST_GAIN = 1.0, 0.3
 _MOST_LINEAR_FEATURES, _MOST_TREE_FEATURES = 500, 200
 # The held-out patients also stopped the trees, which flatters them by about this much.
 _TREES_MUST_GAIN = 4.0
@@ -102,8 +102,10 @@ def refine(fit: HazardFit, x: Sharded, stretches: Stretches, graph: sparse.csr_a
     """With a linear correction, penalised toward none, from rows too many to gather."""
     offset = x.applied(fit.log_hazard)
     features = _most_features(stretches, _MOST_LINEAR_FEATURES)
-    solver = CoxSolver(x, stretches.risk_sets, _REFINING_TOLERANCE, features, offset=offset)
-    correction = solver.fit(Penalty(fit.strengths, x.shape[1], len(stretches), graph))
+    solver = CoxSolver(x, stretches.risk_sets, _TOLERANCE, features, offset=offset)
+    correction = solver.fit(
+        Penalty(fit.strengths, x.shape[1], len(stretches), graph), keep_hessian=True
+    )
     log_hazard = LogHazard(fit.log_hazard.coefficients + correction, fit.log_hazard.forest)
     return HazardFit(log_hazard, stretches.baseline(offset + x.times(correction)), fit.strengths)
 
