@@ -1,5 +1,6 @@
 """Making and inspecting data: `simulate`, `check` and `episodes`."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from datetime import date
@@ -24,6 +25,8 @@ from claimcast.schemas.tables import Tables
 from claimcast.shards.reading import HELD_BYTES, dataset_of
 from claimcast.simulation import cohort
 from claimcast.simulation.paperwork import ATTRIBUTES
+
+logger = logging.getLogger(__name__)
 
 
 def simulate(
@@ -85,6 +88,8 @@ def episodes(
     day = None if as_of is None else as_date(as_of)
     tables, settings = load(data, config)
     found = find_episodes(tables, settings, day or tables.extract_end())
+    if absent := [name for name in settings.predictable if name not in found["episode"]]:
+        logger.info("Never found: %s.", ", ".join(absent))
     if out is not None:
         write_frame(found, out)
     return found.to_pandas()

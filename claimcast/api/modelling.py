@@ -1,5 +1,6 @@
 """Training and recalibrating."""
 
+import logging
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
@@ -19,8 +20,11 @@ from claimcast.errors import ClaimcastError
 from claimcast.models import recalibration, training, transfer
 from claimcast.models.folder import check_destination, save_model
 from claimcast.models.model import Model
+from claimcast.schemas.codes import System, code_id
 from claimcast.schemas.config import Config
 from claimcast.shards.dataset import Dataset
+
+logger = logging.getLogger(__name__)
 
 
 def train(
@@ -59,6 +63,7 @@ def train(
     with opened(data, dask) as dataset:
         settings = with_supplied(settings, dataset)
         _check_attributes(settings, dataset)
+        _check_criteria(settings, dataset)
         end = end_of(dataset, until)
         if start:
             model = transfer.train_from(start, dataset, settings, names, end)
@@ -95,4 +100,16 @@ def _check_attributes(config: Config, tables: Dataset) -> None:
             raise ClaimcastError(
                 f"The configuration names the attribute {name!r}, but the patients table has "
                 f"{', '.join(tables.attributes) or 'none'}."
+            )
+
+
+def _check_criteria(config: Config, dataset: Dataset) -> None:
+    """A misspelt observation would let everybody in, or nobody."""
+    held = {code_id(System.OBSERVATION, code) for code in dataset.observation_codes()}
+    criteria = [episode.eligible for episode in config.episodes.values() if episode.eligible]
+    for one in (one for each in (*criteria, *config.flags.values()) for one in each.evidence):
+        if one.observation is not None and one.observation_id not in held:
+            logger.warning(
+                "The configuration tests the observation %r, which nobody has. Check its spelling.",
+                one.observation,
             )

@@ -19,6 +19,7 @@ from claimcast.models.model import Model
 from claimcast.schemas.config import Config
 from claimcast.schemas.lists import CallList, group_key, laid_over
 from claimcast.schemas.names import plain_name
+from claimcast.schemas.sections import hint_for
 from claimcast.schemas.status import TIERS
 
 # Risks are compared as they are published, so that a served list equals the offline one.
@@ -55,7 +56,7 @@ class Plan:
         unknown = sorted(self.capacities.keys() - {"", *map(group_key, groups)})
         if not unknown:
             return None
-        return f"`capacities` names a {self.group_by} that nobody has: {', '.join(unknown)}."
+        return f"A capacity is set for a {self.group_by} that nobody has: {', '.join(unknown)}."
 
     def choose(self, candidates: pl.DataFrame) -> pl.DataFrame:
         """Those who fit, highest risk first, with their `place` in their group. Choosing again
@@ -86,7 +87,7 @@ def with_lists(config: Config, file: Path | str | None) -> Config:
         )
     except (OSError, ValueError, msgspec.ValidationError) as error:
         cause = getattr(error, "strerror", error)
-        raise ClaimcastError(f"{file}: {cause}. See docs/lists.md.") from None
+        raise ClaimcastError(f"{file}: {cause}.{hint_for(error)} See docs/lists.md.") from None
 
 
 def plan_of(model: Model, config: Config, name: str) -> Plan:
@@ -118,7 +119,7 @@ def settled(config: Config, name: str) -> CallList:
     wanted, terms = config.lists[name], config.care_management
     if not wanted.programme:
         return wanted
-    floor = max(wanted.least_risk, terms.break_even_risk)
+    floor = wanted.least_risk or terms.break_even_risk
     return msgspec.structs.replace(
         wanted, programme=False, episode=terms.episode, horizon=terms.horizon, least_risk=floor
     )

@@ -1,5 +1,6 @@
 """Configuration: the episodes, and the settings that a model carries with it."""
 
+import difflib
 import tomllib
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ from claimcast.schemas.conditions import Condition
 from claimcast.schemas.criteria import Criteria
 from claimcast.schemas.definitions import SOURCES, Episode, Stays, check_episodes
 from claimcast.schemas.lists import CallList, check_lists, laid_over
-from claimcast.schemas.sections import Days, FollowUpDays, Section, Share
+from claimcast.schemas.sections import Days, FollowUpDays, Section, Share, hint_for
 
 MOST_STRETCHES = 4
 LabName = Annotated[str, Meta(pattern="^[a-z0-9_]{1,64}$")]
@@ -115,11 +116,17 @@ def parse_config(built_in: str, user: str, source: str) -> Config:
             merged[section] = known | settings
         return msgspec.convert(merged, Config)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
-        raise ClaimcastError(f"{source}: {error}. See docs/configuration.md.") from None
+        raise ClaimcastError(
+            f"{source}: {error}.{hint_for(error)} See docs/configuration.md."
+        ) from None
 
 
 def _episode(built_in: dict[str, Any], name: str, settings: Any) -> Any:
     if isinstance(settings, dict) and not settings.keys() & SOURCES:
+        if name not in built_in and (close := difflib.get_close_matches(name, built_in, 1, 0.8)):
+            raise msgspec.ValidationError(
+                f"[episodes.{name}] has no source, and may be a slip for {close[0]}"
+            )
         settings = built_in.get(name, {}) | settings
     try:
         return msgspec.convert(settings, Episode)

@@ -79,7 +79,7 @@ class RiskUpdate(msgspec.Struct, frozen=True, kw_only=True):
         date | None, Meta(description="The latest day on which claims were received in volume.")
     ]
     feed_stale: Annotated[
-        bool, Meta(description="Few or no claims have come for too long, so risks may be too low.")
+        bool, Meta(description="Few or no claims have come for too long, so risks may be wrong.")
     ]
     error: Annotated[Failure | None, Meta(description="Why every status is `error`.")] = None
     corrections: Annotated[

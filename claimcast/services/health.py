@@ -8,7 +8,7 @@ from claimcast.services.feed import FEED_DAYS, feed_is_stale
 from claimcast.services.stores.base import BACKFILL, Counts, Positions, Settings, Store, lacking
 
 PROBLEMS = {
-    "feed_stale": "Few or no claims have come for too long, so risks are drifting down.",
+    "feed_stale": "Few or no claims have come for too long, so risks may be wrong.",
     "rescoring_overdue": "Some patients have waited too long to be scored for today.",
     "store_behind": "The store is catching up with Kafka. Nobody is scored until it is whole.",
     "backfill_unfinished": "Nobody is scored until the backfill ends. If it died, run it again.",

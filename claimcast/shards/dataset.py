@@ -89,6 +89,9 @@ class Dataset:
         """Those in the user's own table."""
         return sorted(self._contents.episode_names)
 
+    def observation_codes(self) -> set[str]:
+        return self._contents.observation_codes
+
     def extent(self) -> Extent:
         return self._contents.extent
 
@@ -101,17 +104,19 @@ class Dataset:
 class _Contents:
     patient_ids: pl.Series
     episode_names: set[str]
+    observation_codes: set[str]
     extent: Extent
 
     @classmethod
     def of(cls, tables: Tables) -> "_Contents":
-        return cls(tables.patient_ids(), set(tables.episode_names()), tables.extent())
+        codes = set(tables.observations["code"].unique())
+        return cls(tables.patient_ids(), set(tables.episode_names()), codes, tables.extent())
 
     def __add__(self, other: "_Contents") -> "_Contents":
-        ids = pl.concat([self.patient_ids, other.patient_ids], rechunk=False)
         return _Contents(
-            ids,
+            pl.concat([self.patient_ids, other.patient_ids], rechunk=False),
             self.episode_names | other.episode_names,
+            self.observation_codes | other.observation_codes,
             self.extent + other.extent,
         )
 

@@ -1,5 +1,6 @@
 """Shards on the workers of a Dask cluster. The workers need no shared disk."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -15,6 +16,8 @@ from claimcast.errors import ClaimcastError
 from claimcast.parallel import on_threads
 from claimcast.shards.engines import Job, take_steps
 from claimcast.shards.parcels import Parcel
+
+logger = logging.getLogger(__name__)
 
 _CONNECT_SECONDS, _WORKER_SECONDS = 10, 120
 _MOST_TRIES = 5
@@ -99,6 +102,8 @@ class Cluster:
 
     def _wait_for_workers(self) -> None:
         try:
+            if not self._client.nthreads():
+                logger.warning("Waiting up to %d s for a Dask worker.", _WORKER_SECONDS)
             self._client.wait_for_workers(1, timeout=_WORKER_SECONDS)
         except (OSError, CancelledError):
             raise ClaimcastError("The Dask cluster has no worker, or has gone.") from None

@@ -45,14 +45,15 @@ def test_the_built_in_lists(planned):
     )
 
 
-def test_a_file_changes_only_what_it_names_and_never_goes_under_the_break_even(planned):
+def test_a_file_changes_only_what_it_names_and_the_least_risk_is_the_break_even_unless_given(planned):
     text = """[care_management]\ncost_ratio = 20
-        [lists.care_management]\nleast_risk = 0.01\ncapacities = {" ELM" = 3}"""
+        [lists.care_management]\ncapacities = {" ELM" = 3}"""
     plan = planned(text, "care_management")
     assert plan.least_risk == pytest.approx(1 / 3)
     assert (plan.room_in("Elm"), plan.room_in("Oak"), plan.room_in("")) == (3, 50, 50)
     assert plan.unknown_groups(["elm"]) is None
     assert plan.unknown_groups(["Oak"]).endswith("nobody has: elm.")
+    assert planned(text + "\nleast_risk = 0.01", "care_management").least_risk == 0.01
 
 
 MINE = '[lists.mine]\nepisode = "admission"\n'

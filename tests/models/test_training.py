@@ -10,6 +10,7 @@ import claimcast
 from claimcast.errors import ClaimcastError
 from claimcast.models.cohort import Cohort
 from claimcast.schemas.codes import key_of
+from claimcast.schemas.criteria import Criteria, Evidence
 from claimcast.schemas.days import to_day
 from claimcast.schemas.definitions import Episode
 from claimcast.schemas.tables import Tables
@@ -182,3 +183,12 @@ def test_without_a_coverage_table_patients_are_followed_from_their_first_record(
     statuses = prediction_table(uncovered, model, None)["status"]
     assert "not_covered" not in statuses
     assert 0.1 < mean_risk(uncovered, model, "admission") < 0.25
+
+
+def test_an_observation_that_criteria_test_and_nobody_has_is_named(few, caplog):
+    flags = {name: Criteria(has=(Evidence(observation=name),)) for name in ("egfr", "egrf")}
+    config = msgspec.structs.replace(CONFIG, flags=flags)
+    with pytest.raises(ClaimcastError, match="no episode named"):
+        claimcast.train(few, config=config, episodes=["stops_here"])
+    assert "'egrf', which nobody has" in caplog.text
+    assert "'egfr'" not in caplog.text

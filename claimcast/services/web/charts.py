@@ -100,7 +100,7 @@ def hazard_by_week(course: Course) -> Chart | None:
     scale = Scale(0, len(chances), chances)
     width = scale.x(1) - scale.x(0)
     return Chart(
-        f"Highest in week {chances.argmax() + 1}, at {words.percent(chances.max())}.",
+        f"About {words.percent(chances.mean())} a week. Nearby weeks differ by chance.",
         [("Week", "Chance"), *((str(n), words.percent(c)) for n, c in enumerate(chances, 1))],
         [(scale.x(n), f"wk {n}" if n else "now") for n in _ticks(len(chances))],
         scale.y_ticks,

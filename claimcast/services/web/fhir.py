@@ -64,5 +64,5 @@ def _notes(update: RiskUpdate, episode: EpisodeRisk) -> list[str]:
     for reason in episode.reasons[:-1]:
         notes.append(f"{'Raises' if reason.weight > 0 else 'Lowers'} the risk: {reason.text}")
     if update.feed_stale:
-        notes.append("No recent claims have been received, so the risks may be too low.")
+        notes.append("No recent claims have been received, so the risks may be wrong.")
     return notes

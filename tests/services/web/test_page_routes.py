@@ -108,7 +108,7 @@ def test_stale_risks_are_flagged_on_every_page(empty):
     empty.today += 10
     for url in ("/", "/patient?id=p", "/alerts"):
         text = text_of(client.get(url))
-        assert "These risks may be too low" in text
+        assert "These risks may be wrong" in text
         assert "These risks may be out of date" in text
         assert "Out of date" in text or url == "/alerts"
         assert "1 still to be scored" in text
