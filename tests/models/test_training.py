@@ -187,7 +187,7 @@ def test_without_a_coverage_table_patients_are_followed_from_their_first_record(
 
 def test_an_observation_that_criteria_test_and_nobody_has_is_named(few, caplog):
     flags = {name: Criteria(has=(Evidence(observation=name),)) for name in ("egfr", "egrf")}
-    config = msgspec.structs.replace(CONFIG, flags=flags)
+    config = msgspec.structs.replace(CONFIG, flags=CONFIG.flags | flags)
     with pytest.raises(ClaimcastError, match="no episode named"):
         claimcast.train(few, config=config, episodes=["stops_here"])
     assert "'egrf', which nobody has" in caplog.text
