@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
 .PHONY: help demo install test lint bench services services-down soak check-install check-wheel \
-	check-git check-compose constraints
+	check-git check-compose constraints kernels
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' Makefile
@@ -40,10 +40,13 @@ services-down: $(VENV)/.plain ## Stop them, and keep their data
 soak: install ## Run load with random faults against servers of its own
 	$(BIN)/python -m devtools.soak $(ARGS)
 
-check-install: check-wheel check-git ## Run the demo from a wheel and from a git URL
+check-install: check-wheel check-git ## Install from a wheel and from a git URL, and run each
 
 check-wheel check-git: check-%: $(BIN)/uv
 	bash devtools/check-install.sh $* $(BIN)
+
+kernels: install ## Compile the numeric kernels now, and not in each process of the tests
+	$(BIN)/python -m benchmarks.commands
 
 check-compose: ## Validate docker-compose.yml, with no Docker engine
 	$(if $(shell command -v docker-compose),docker-compose,docker compose) config --quiet

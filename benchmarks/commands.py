@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 EPISODES = "cataract_surgery,joint_replacement,dialysis_start,unplanned_admission"
@@ -47,3 +48,8 @@ def compile_kernels(scratch: Path) -> None:
     run("simulate", "--patients", 1_500, "--out", data)
     run("train", data, "--out", model, "--episodes", "unplanned_admission,readmission")
     run("predict", data, "--model", model, "--out", scratch / "few.csv")
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        compile_kernels(Path(folder))

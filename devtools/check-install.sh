@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the plain package outside the checkout, as a user would, and runs a small demo there.
+# Installs the plain package outside the checkout, as a user would, and runs it there.
 # Usage: check-install.sh wheel|git BIN, where the folder BIN holds uv and python.
 set -euo pipefail
 
@@ -23,6 +23,13 @@ fi
 
 "$bin/uv" venv --quiet --python "$bin/python" venv
 "$bin/uv" pip install --quiet --python venv/bin/python --constraint constraints.txt "$package"
-venv/bin/claimcast demo --no-serve --patients 1500 --dir demo
-find demo -name report.html -size +0 | grep .
-echo "The demo runs from a $source install ($SECONDS s)."
+if [ "$source" = wheel ]; then
+    venv/bin/claimcast demo --no-serve --patients 1500 --dir demo
+    find demo -name report.html -size +0 | grep .
+else
+    # It is built as the wheel is, so a shorter run will do.
+    venv/bin/claimcast simulate --patients 200 --out data
+    venv/bin/claimcast episodes data --out episodes.csv
+    grep --quiet unplanned_admission episodes.csv
+fi
+echo "claimcast runs from a $source install ($SECONDS s)."
