@@ -45,7 +45,7 @@ def test_the_built_in_lists(planned):
     )
 
 
-def test_a_file_changes_only_what_it_names_and_the_least_risk_is_the_break_even_unless_given(planned):
+def test_a_file_changes_only_what_it_names_and_the_break_even_is_the_default_floor(planned):
     text = """[care_management]\ncost_ratio = 20
         [lists.care_management]\ncapacities = {" ELM" = 3}"""
     plan = planned(text, "care_management")
