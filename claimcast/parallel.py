@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -19,10 +20,17 @@ _MOST_THREADS = 4
 _THREAD_NAME = "claimcast-numbers"
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """So that sums round alike on any number of cores. It is a decorator too."""
+    with threadpool_limits(1, "blas"):
+        yield
+
+
 def in_parallel(
     work: Callable[[Item], Result], items: Sequence[Item], description: str
 ) -> list[Result]:
-    """Results in order. BLAS gets one thread each, so they do not depend on the number of cores."""
+    """Results in order."""
     return list(on_cores(work, items, description, ahead=len(items)))
 
 
@@ -34,7 +42,7 @@ def on_cores(
         yield from map(work, items)
         return
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         yield from on_threads(work, items, description, min(_MOST_THREADS, cores or 1), ahead)
 
 

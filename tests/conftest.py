@@ -1,4 +1,6 @@
+import fcntl
 import os
+import pickle
 from pathlib import Path
 
 import pytest
@@ -33,13 +35,20 @@ def simulation():
 
 
 @pytest.fixture(scope="session")
-def model(simulation):
-    """One of each kind of built-in episode: the rest would only add time."""
-    config, alike = (
-        read_config(),
-        ("myocardial_infarction", "stroke", "sepsis", "heart_failure_readmission"),
-    )
-    return train(simulation.tables, config, [n for n in config.predictable if n not in alike])
+def model(simulation, tmp_path_factory):
+    """Of each kind of built-in episode, and trained once for both of the tests' processes."""
+    config, base = read_config(), tmp_path_factory.getbasetemp()
+    alike = ("myocardial_infarction", "stroke", "sepsis", "heart_failure_readmission")
+    names = [name for name in config.predictable if name not in alike]
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        return train(simulation.tables, config, names)
+    with (base.parent / "model.pickle").open("a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        # Not as a model folder, which has tests of its own that need a model as it was trained.
+        if not file.seek(0, os.SEEK_END):
+            pickle.dump(train(simulation.tables, config, names), file)
+        file.seek(0)
+        return pickle.load(file)
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,7 @@ from claimcast.models.log_hazard import LogHazard
 from claimcast.models.model import EpisodeModel, Model
 from claimcast.models.profiling import finished, profile_codes
 from claimcast.models.stretches import Stretches, stretch_ends
-from claimcast.parallel import in_parallel
+from claimcast.parallel import in_parallel, one_blas_thread
 from claimcast.schemas.days import NEVER, to_day
 from claimcast.schemas.tables import Tables
 from claimcast.shards.dataset import Dataset
@@ -28,6 +28,7 @@ from claimcast.shards.dataset import Dataset
 logger = logging.getLogger(__name__)
 
 
+@one_blas_thread()
 def recalibrate(
     model: Model, data: Tables | Dataset, since: date | None = None, until: date | None = None
 ) -> Model:

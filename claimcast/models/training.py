@@ -29,7 +29,7 @@ from claimcast.models.penalty import laplacian
 from claimcast.models.profiling import finished, profile_codes
 from claimcast.models.sampling import Sample
 from claimcast.models.stretches import stretch_ends
-from claimcast.parallel import in_parallel
+from claimcast.parallel import in_parallel, one_blas_thread
 from claimcast.schemas.config import Config
 from claimcast.schemas.tables import Tables
 from claimcast.shards.dataset import Dataset
@@ -44,6 +44,7 @@ _LAB_ROWS = 1_000_000  # whose patients the lab models draw on
 _EVENTS_TO_REFINE, _REFINING_ROWS = 30_000, 600_000
 
 
+@one_blas_thread()
 def train(
     data: Tables | Dataset,
     config: Config,

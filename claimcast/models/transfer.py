@@ -32,7 +32,7 @@ from claimcast.models.recalibration import hazard_and_death_covariates
 from claimcast.models.sampling import Sample
 from claimcast.models.stretches import Stretches, stretch_ends, stretch_of_day
 from claimcast.models.training import deal_folds
-from claimcast.parallel import in_parallel
+from claimcast.parallel import in_parallel, one_blas_thread
 from claimcast.schemas.config import Config
 from claimcast.schemas.days import to_day
 from claimcast.schemas.tables import Tables
@@ -70,6 +70,7 @@ def with_start(config: Config, start: Model) -> Config:
     )
 
 
+@one_blas_thread()
 def train_from(
     start: Model,
     data: Tables | Dataset,

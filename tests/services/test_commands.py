@@ -56,7 +56,8 @@ def at_risk(updates, episode):
 def test_synpuf_goes_through_and_equals_predict(stream, shared, tmp_path):
     data = shared / "data" / "synpuf-500"
     tables = read_data(data)
-    model = train(tables, read_config().changed("training", trees=False), ["admission"])
+    config = read_config().changed("training", trees=False).changed("embeddings", epochs=3)
+    model = train(tables, config, ["admission"])
     save_model(model, tmp_path / "model")
     updates = through_the_stream(stream, data, tmp_path / "model")
     assert len(updates) == 500
