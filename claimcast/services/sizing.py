@@ -23,23 +23,23 @@ class Costs(NamedTuple):
 # As `python -m benchmarks.worker` prints them.
 SIX = Costs(
     episodes=6,
-    claim_us=868,
-    rescoring_us=704,
-    redis_us=259,
-    worker_megabytes=423,
+    claim_us=922,
+    rescoring_us=754,
+    redis_us=239,
+    worker_megabytes=412,
     stored_update_bytes=2556,
-    index_bytes=2524,
+    index_bytes=2545,
     published_bytes=1738,
 )
 ALL = Costs(
     episodes=13,
-    claim_us=1315,
-    rescoring_us=1068,
-    redis_us=377,
-    worker_megabytes=440,
-    stored_update_bytes=3752,
-    index_bytes=4798,
-    published_bytes=3449,
+    claim_us=1669,
+    rescoring_us=1482,
+    redis_us=438,
+    worker_megabytes=449,
+    stored_update_bytes=3749,
+    index_bytes=4893,
+    published_bytes=3448,
 )
 MEASURED_RECORDS = 100
 
