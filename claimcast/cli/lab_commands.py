@@ -1,12 +1,11 @@
 """`trajectories` and `backtest-labs`."""
 
-from datetime import date
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from claimcast.cli.options import ConfigFile, DaskAddress, Data, ModelFolder, date_option
+from claimcast.cli.options import AsOf, ConfigFile, DaskAddress, Data, ModelFolder
 
 app = typer.Typer()
 
@@ -16,9 +15,7 @@ def trajectories(
     data: Data,
     model: ModelFolder,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The forecasts, as .csv or .parquet.")],
-    as_of: Annotated[
-        date | None, date_option("Use only what was received by this day. Default: the data's end.")
-    ] = None,
+    as_of: AsOf = None,
     dask: DaskAddress = None,
 ) -> None:
     """Write each patient's lab levels, slopes and forecasts."""

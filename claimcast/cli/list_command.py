@@ -1,12 +1,11 @@
 """`list`."""
 
-from datetime import date
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from claimcast.cli.options import DaskAddress, Data, ModelFolder, date_option
+from claimcast.cli.options import AsOf, DaskAddress, Data, ModelFolder
 
 app = typer.Typer()
 
@@ -28,9 +27,7 @@ def call_list(
     data: Data,
     model: ModelFolder,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The list, as .csv or .parquet.")],
-    as_of: Annotated[
-        date | None, date_option("Use only what was received by this day. Default: the data's end.")
-    ] = None,
+    as_of: AsOf = None,
     lists: ListsFile = None,
     capacity: Annotated[
         int | None,

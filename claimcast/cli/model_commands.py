@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from claimcast.cli.options import (
+    AsOf,
     ConfigFile,
     DaskAddress,
     Data,
@@ -76,9 +77,7 @@ def predict(
     data: Data,
     model: ModelFolder,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The risks, as .csv or .parquet.")],
-    as_of: Annotated[
-        date | None, date_option("Use only what was received by this day. Default: the data's end.")
-    ] = None,
+    as_of: AsOf = None,
     curves: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the full hazard tables.")
     ] = None,

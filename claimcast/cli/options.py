@@ -41,6 +41,9 @@ Until = Annotated[
     date | None,
     date_option("Use only what was received by this day. Default: the end of the data."),
 ]
+AsOf = Annotated[
+    date | None, date_option("Use only what was received by this day. Default: the data's end.")
+]
 DaskAddress = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="A Dask scheduler whose workers are to share the work."),

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from claimcast.features.measures import YEAR
 from claimcast.histories.standing import Standing
 from claimcast.models.cox import fit_cox
 from claimcast.models.follow_up import Cause
 from claimcast.models.landmarks import Landmarks
 from claimcast.models.model import DeathModel
+from claimcast.models.recurrence import peer_covariates
 from claimcast.models.sampling import Sample
-from claimcast.schemas.tables import SEXES
 
 # With fewer deaths than this the mortality score is 0, which leaves age and sex.
 LEAST_DEATHS_FOR_SCORE = 100
@@ -18,8 +17,7 @@ _MOST_ROWS = 60_000
 
 def death_covariates(standing: Standing, mortality: np.ndarray) -> np.ndarray:
     """The mortality score [row, 1], decades past 70, and being male."""
-    age = np.clip((standing.rows.day - standing.birth) / YEAR, 0, 120)
-    return np.column_stack([mortality, (age - 70) / 10, standing.sex == 1 + SEXES.index("M")])
+    return np.column_stack([mortality, peer_covariates(standing)])
 
 
 def fit_death(

@@ -13,7 +13,7 @@ from claimcast.features.trajectories.series import Series, SeriesFinder
 from claimcast.histories.history import Histories, Rows
 from claimcast.models.cohort import Cohort
 from claimcast.models.follow_up import patient_draws
-from claimcast.schemas.codes import System, code_id
+from claimcast.schemas.codes import observation_id
 from claimcast.schemas.config import Config
 from claimcast.schemas.days import NEVER, to_day
 
@@ -63,9 +63,4 @@ def fit_samples(shards: Sequence[Mapping[str, LabSample]], config: Config) -> di
 
 
 def _codes(config: Config) -> dict[str, tuple[int, ...]]:
-    """Spelt as the readers spell an observation's code."""
-    return {
-        name: tuple(code_id(System.OBSERVATION, "_".join(code.lower().split())) for code in codes)
-        for name, codes in config.labs.items()
-        if codes
-    }
+    return {name: tuple(map(observation_id, codes)) for name, codes in config.labs.items() if codes}

@@ -130,3 +130,8 @@ def id_range(system: System, pattern: str) -> tuple[int, int]:
     first, _, last = normalise(pattern).partition("-")
     last = last or first
     return code_id(system, first), code_id(system, last) | (TEXT_MASK >> 8 * len(last))
+
+
+def observation_id(name: str) -> int:
+    """Of a name in a configuration, spelt as the readers spell an observation's code."""
+    return code_id(System.OBSERVATION, "_".join(name.lower().split()))

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from claimcast.schemas.codes import System, code_id
+from claimcast.schemas.codes import observation_id
 from claimcast.schemas.sections import ClaimTypes, CodeSet, Section
 
 Age = Annotated[int, Meta(ge=0, le=150)]
@@ -44,10 +44,7 @@ class Evidence(Section, frozen=True):
 
     @property
     def observation_id(self) -> int | None:
-        """The name is spelt as the readers spell it."""
-        if self.observation is None:
-            return None
-        return code_id(System.OBSERVATION, "_".join(self.observation.lower().split()))
+        return None if self.observation is None else observation_id(self.observation)
 
 
 class Criteria(Section, frozen=True):
